@@ -1,0 +1,131 @@
+"""Changes to a body that is already Chat: the target's quirks, and nothing else."""
+
+import re
+from collections.abc import Iterator
+
+from providers.wire.json import Json, without
+from providers.wire.merging import merge_messages
+from providers.wire.protocol import Destination, Recalled
+from providers.wire.tool_names import ToolRules, legal_id
+
+TOOL_RULES = ToolRules(name=re.compile(r"[A-Za-z0-9_-]{1,64}"), call_id=re.compile(r".{1,40}", re.DOTALL))
+BRIDGE = {"role": "assistant", "content": "OK."}
+_REASONING_FIELDS = ("reasoning_content", "reasoning", "reasoning_details")
+_LIMIT_FIELDS = ("max_tokens", "max_completion_tokens")
+
+
+def append_exchange(body: Json, output: str, prompt: str) -> Json:
+    exchange = [{"role": "assistant", "content": output}, {"role": "user", "content": prompt}]
+    return body | {"messages": body["messages"] + exchange}
+
+
+def forward(body: Json, recalled: Recalled, destination: Destination) -> Json:
+    quirks, messages = destination.quirks, body["messages"]
+    if recalled and quirks.reasoning_content == "require":
+        messages = [_with_recalled(message, index, recalled) for index, message in enumerate(messages)]
+    if quirks.tool_ids != "auto":
+        shape = TOOL_RULES.id_shape(quirks.tool_ids)
+        messages = _noting(destination, "rewrote tool-call ids", messages, [_with_ids(m, shape) for m in messages])
+    if quirks.cache_breakpoints == "drop":
+        messages = _noting(destination, "dropped cache_control", messages, list(map(_without_cache_marks, messages)))
+    patched = body | {"model": destination.model, "messages": fit_template(messages, destination)}
+    if quirks.cache_breakpoints == "drop" and body.get("tools"):
+        patched["tools"] = [without(tool, "cache_control") for tool in body["tools"]]
+    for field in _LIMIT_FIELDS:
+        if body.get(field) is not None:
+            name = field if quirks.token_limit_field == "auto" else quirks.token_limit_field
+            if name != field:
+                destination.note(f"sent {field} as {name}")
+                del patched[field]
+            patched[name] = destination.clamp(field, body[field])
+    return with_stream(patched, destination)
+
+
+def with_stream(body: Json, destination: Destination) -> Json:
+    """Sets the stream fields of a body that the caller owns."""
+    if destination.stream:
+        body["stream"] = True
+        body["stream_options"] = (body.get("stream_options") or {}) | {"include_usage": True}
+    else:
+        body.pop("stream_options", None)
+    return body
+
+
+def fit_template(messages: list[Json], destination: Destination) -> list[Json]:
+    """The message quirks, for forwarded and translated requests alike."""
+    quirks = destination.quirks
+    if quirks.developer_role == "as_system" or "as_user" in (quirks.late_system, quirks.leading_system):
+        messages = list(_with_roles(messages, destination))
+    if quirks.reasoning_content == "require":
+        messages = [
+            {"reasoning_content": ""} | _without_null_reasoning(m) if m["role"] == "assistant" else m for m in messages
+        ]
+    elif quirks.reasoning_content == "drop":
+        messages = _noting(
+            destination, "dropped reasoning", messages, [without(m, *_REASONING_FIELDS) for m in messages]
+        )
+    if quirks.drop_reasoning_state:
+        stripped = [without(message, "reasoning_details") for message in messages]
+        messages = _noting(destination, "dropped reasoning state", messages, stripped)
+    if quirks.merge_messages and len(merged := merge_messages(messages)) < len(messages):
+        destination.note("merged messages")
+        messages = merged
+    if quirks.assistant_after_tools:
+        messages = list(_bridged(messages, destination))
+    return messages
+
+
+def _noting(destination: Destination, adjustment: str, before: list[Json], after: list[Json]) -> list[Json]:
+    if before != after:
+        destination.note(adjustment)
+    return after
+
+
+def _with_roles(messages: list[Json], destination: Destination) -> Iterator[Json]:
+    quirks, leading = destination.quirks, True
+    for message in messages:
+        role = message["role"]
+        if role not in ("system", "developer"):
+            leading = False
+        elif (quirks.leading_system if leading else quirks.late_system) == "as_user":
+            destination.note(f"{'leading' if leading else 'late'} system message sent as user text")
+            role = "user"
+        elif role == "developer" and quirks.developer_role == "as_system":
+            destination.note("developer message sent as system")
+            role = "system"
+        yield message if role == message["role"] else message | {"role": role}
+
+
+def _bridged(messages: list[Json], destination: Destination) -> Iterator[Json]:
+    previous = None
+    for message in messages:
+        if previous == "tool" and message["role"] == "user":
+            destination.note("added an assistant message after tool results")
+            yield BRIDGE
+        previous = message["role"]
+        yield message
+
+
+def _with_recalled(message: Json, index: int, recalled: Recalled) -> Json:
+    if index not in recalled or message.get("reasoning_content"):
+        return message
+    return message | {"reasoning_content": "".join(part.text for part in recalled[index])}
+
+
+def _without_null_reasoning(message: Json) -> Json:
+    return without(message, "reasoning_content") if message.get("reasoning_content") is None else message
+
+
+def _with_ids(message: Json, shape: re.Pattern[str]) -> Json:
+    if calls := message.get("tool_calls"):
+        return message | {"tool_calls": [call | {"id": legal_id(str(call.get("id")), shape)} for call in calls]}
+    if "tool_call_id" in message:
+        return message | {"tool_call_id": legal_id(str(message["tool_call_id"]), shape)}
+    return message
+
+
+def _without_cache_marks(message: Json) -> Json:
+    message = without(message, "cache_control")
+    if isinstance(content := message.get("content"), list):
+        message["content"] = [without(part, "cache_control") for part in content]
+    return message

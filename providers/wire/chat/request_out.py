@@ -1,0 +1,167 @@
+"""A lowered conversation, written as a Chat request."""
+
+from collections.abc import Iterator, Sequence
+
+from providers.wire.chat.patch import fit_template, with_stream
+from providers.wire.conversation import (
+    Conversation,
+    Media,
+    Message,
+    OutputFormat,
+    Part,
+    Reasoning,
+    Text,
+    Tool,
+    ToolCall,
+    ToolChoice,
+    ToolResult,
+)
+from providers.wire.errors import Unsupported
+from providers.wire.json import Json, present
+from providers.wire.lowering import is_text_document, split_media
+from providers.wire.protocol import Destination
+
+_SAMPLING = {name: name for name in ("temperature", "top_p", "seed", "frequency_penalty", "presence_penalty")}
+_AUDIO_FORMATS = {"mpeg": "mp3", "x-wav": "wav", "wave": "wav"}
+_MAX_STOPS = 4
+
+
+def carries(media: Media) -> bool:
+    if media.kind == "document":
+        return media.data is not None and not is_text_document(media)
+    return media.kind == "image" or (media.kind == "audio" and media.data is not None)
+
+
+def write_request(conversation: Conversation, destination: Destination) -> Json:
+    messages = [written for message in conversation.messages for written in _messages(message, destination)]
+    body = {
+        "model": destination.model,
+        "messages": fit_template(messages, destination),
+        **destination.sampling(conversation, _SAMPLING),
+    }
+    if conversation.tools:
+        body |= _tool_fields(conversation, destination)
+    if limit := destination.clamp("max_tokens", conversation.max_tokens):
+        field = destination.quirks.token_limit_field
+        body["max_tokens" if field == "auto" else field] = limit
+    if conversation.stop:
+        if len(conversation.stop) > _MAX_STOPS:
+            destination.note(f"dropped stop sequences after the first {_MAX_STOPS}")
+        body["stop"] = conversation.stop[:_MAX_STOPS]
+    if conversation.output:
+        body["response_format"] = _response_format(conversation.output)
+    if conversation.thinking and (effort := conversation.thinking.as_effort()):
+        body["reasoning_effort"] = "xhigh" if effort == "max" else effort
+    if conversation.cache_key:
+        body["prompt_cache_key"] = conversation.cache_key
+    return with_stream(body, destination)
+
+
+def _messages(message: Message, destination: Destination) -> Iterator[Json]:
+    if message.role == "assistant":
+        yield _assistant(message.parts, destination)
+        return
+    rest: list[Part] = []
+    for part in message.parts:
+        if type(part) is ToolResult:
+            result, media = split_media(part)
+            rest += media
+            yield _tool_message(result, destination)
+        else:
+            rest.append(part)
+    if rest:
+        yield {"role": message.role, "content": _content(rest, destination)}
+
+
+def _tool_message(result: ToolResult, destination: Destination) -> Json:
+    text = "\n".join([part.text for part in result.content if type(part) is Text])
+    if result.is_error:  # Chat has no flag for this, and the model must not take it for a success
+        text = f"Error: {text}"
+    return {
+        "role": "tool",
+        "tool_call_id": result.call_id,
+        "content": _content([Text(text, result.cache)], destination),
+    }
+
+
+def _assistant(parts: Sequence[Part], destination: Destination) -> Json:
+    message: Json = {"role": "assistant", "content": None}
+    texts, calls, call_state = [], [], {}
+    for part in parts:
+        if type(part) is Text:
+            texts.append(part)
+        elif type(part) is ToolCall:
+            function = {"name": part.name, "arguments": part.arguments}
+            calls.append({"id": part.id, "type": "function", "function": function, **call_state})
+            call_state = {}
+        elif type(part) is Reasoning:
+            state = part.state or {}
+            call_state = present(extra_content=state.get("extra_content"))
+            if isinstance(details := state.get("reasoning_details"), list):
+                message["reasoning_details"] = [*message.get("reasoning_details", ()), *details]
+            elif part.text:
+                message["reasoning_content"] = message.get("reasoning_content", "") + part.text
+        elif type(part) is Media:
+            raise Unsupported(f"{part.describe()} in an assistant message")
+    if texts:
+        message["content"] = _content(texts, destination)
+    if calls:
+        message["tool_calls"] = calls
+    return message
+
+
+def _content(parts: Sequence[Part], destination: Destination) -> str | list[Json]:
+    """Plain text goes as a string, which is the one form that every template takes."""
+    marks = destination.quirks.cache_breakpoints == "send"
+    texts = []
+    for part in parts:
+        if type(part) is not Text or (marks and part.cache):
+            return [_part(part, marks) for part in parts if isinstance(part, Text | Media)]
+        if part.cache:
+            destination.note("dropped cache_control")
+        texts.append(part.text)
+    return "\n".join(texts)
+
+
+def _part(part: Text | Media, marks: bool) -> Json:
+    written: Json
+    if isinstance(part, Text):
+        written = {"type": "text", "text": part.text}
+    elif part.kind == "image":
+        written = {"type": "image_url", "image_url": present(url=part.as_url(), detail=part.detail)}
+    elif part.kind == "audio":
+        subtype = (part.media_type or "").partition("/")[2]
+        audio = {"data": part.data, "format": _AUDIO_FORMATS.get(subtype, subtype)}
+        written = {"type": "input_audio", "input_audio": audio}
+    else:
+        written = {"type": "file", "file": {"filename": part.name or "document.pdf", "file_data": part.as_url()}}
+    return written | {"cache_control": part.cache} if marks and part.cache else written
+
+
+def _tool_fields(conversation: Conversation, destination: Destination) -> Json:
+    tools: Sequence[Tool] = conversation.tools
+    choice: str | Json | None = None
+    match conversation.tool_choice:
+        case ToolChoice(mode="required", names=(name,)):
+            choice = {"type": "function", "function": {"name": name}}
+        case ToolChoice(mode=mode, names=names):
+            choice = mode
+            if names:  # few servers know `allowed_tools`; declaring only those tools means the same
+                tools = [tool for tool in tools if tool.name in names]
+    marks = destination.quirks.cache_breakpoints == "send"
+    written = [_tool(tool, marks) for tool in tools]
+    return present(tools=written, tool_choice=choice, parallel_tool_calls=conversation.parallel_tools)
+
+
+def _tool(tool: Tool, marks: bool) -> Json:
+    function = present(name=tool.name, description=tool.description, parameters=tool.parameters, strict=tool.strict)
+    return present(type="function", function=function, cache_control=tool.cache if marks else None)
+
+
+def _response_format(output: OutputFormat) -> Json:
+    if output.schema is None:
+        return {"type": "json_object"}
+    schema = present(
+        name=output.name or "response", description=output.description, schema=output.schema, strict=output.strict
+    )
+    return {"type": "json_schema", "json_schema": schema}

@@ -1,0 +1,106 @@
+"""Between a whole Chat completion and its chunks."""
+
+from collections.abc import Sequence
+
+from providers.wire.chat.stream_in import add_detail
+from providers.wire.errors import Garbled, UpstreamError
+from providers.wire.json import Json, without
+
+_GROWING = ("content", "refusal", "reasoning_content", "reasoning", "arguments", "input", "data", "transcript")
+
+
+def unfold(body: Json) -> Sequence[Json]:
+    if not isinstance(body.get("choices"), list):
+        raise (
+            UpstreamError(body) if body.keys() & {"error", "message", "detail"} else Garbled("the reply has no choices")
+        )
+    head = without(body, "choices", "usage") | {"object": "chat.completion.chunk"}
+    deltas, finishes = [], []
+    for position, choice in enumerate(body["choices"]):
+        index, delta = choice.get("index", position), choice.get("message") or {}
+        if calls := delta.get("tool_calls"):
+            delta = delta | {"tool_calls": [call | {"index": at} for at, call in enumerate(calls)]}
+        deltas.append(without(choice, "message") | {"index": index, "delta": delta, "finish_reason": None})
+        finishes.append({"index": index, "delta": {}, "finish_reason": choice.get("finish_reason")})
+    chunks = [head | {"choices": deltas}, head | {"choices": finishes}]
+    return [*chunks, head | {"choices": [], "usage": body["usage"]}] if body.get("usage") else chunks
+
+
+def fold(chunks: Sequence[Json]) -> Json:
+    body: Json = {}
+    choices: dict[int, _Choice] = {}
+    for chunk in chunks:
+        body.update((name, value) for name, value in chunk.items() if value)
+        for choice in chunk.get("choices") or ():
+            index = choice.get("index") or 0
+            (choices.get(index) or choices.setdefault(index, _Choice(index))).add(choice)
+    return body | {"object": "chat.completion", "choices": [choices[index].whole() for index in sorted(choices)]}
+
+
+class _Choice:
+    def __init__(self, index: int) -> None:
+        self.fields: Json = {"index": index, "finish_reason": None}
+        self.message: Json = {}
+        self.calls: list[Json] = []
+        self.call_at: dict[object, Json] = {}
+
+    def add(self, choice: Json) -> None:
+        for name, value in choice.items():
+            if name == "logprobs" and value:
+                _grow(self.fields.setdefault(name, {}), value)
+            elif value and name not in ("delta", "message"):
+                self.fields[name] = value
+        delta = choice.get("delta") or {}
+        _grow(self.message, without(delta, "tool_calls", "reasoning_details"))
+        for detail in delta.get("reasoning_details") or ():
+            add_detail(self.message.setdefault("reasoning_details", []), detail)
+        for piece in delta.get("tool_calls") or ():
+            call = self.call_at.get(piece.get("index"))
+            if call is None or (
+                piece.get("id") not in (None, "", call.get("id")) and piece.get("function", {}).get("name")
+            ):
+                call = self.call_at[piece.get("index")] = {}
+                self.calls.append(call)
+            _grow(call, without(piece, "index"))
+
+    def whole(self) -> Json:
+        message = {"role": "assistant", "content": None} | _joined(self.message)
+        if self.calls:
+            message |= {"content": message["content"] or None, "tool_calls": [_joined(call) for call in self.calls]}
+        return self.fields | {"message": message}
+
+
+class _Pieces(list[str]):
+    """Text that is still growing. Joining it once keeps a long reply linear."""
+
+
+def _grow(whole: Json, delta: Json) -> None:
+    for name, value in delta.items():
+        if isinstance(value, dict):
+            _grow(whole.setdefault(name, {}), value)
+        elif isinstance(value, list) or (isinstance(value, str) and name in _GROWING):
+            whole.setdefault(name, _Pieces() if name in _GROWING else []).extend(
+                value if isinstance(value, list) else (value,)
+            )
+        elif value is not None and not whole.get(name):
+            whole[name] = value
+
+
+def _joined(grown: Json) -> Json:
+    return {name: _join(value) for name, value in grown.items()}
+
+
+def _join(value: object) -> object:
+    if isinstance(value, dict):
+        return _joined(value)
+    if not isinstance(value, _Pieces):
+        return value
+    if all(isinstance(piece, str) for piece in value):
+        return "".join(value)
+    # Mistral mixes strings with lists of thinking parts.
+    return [{"type": "text", "text": piece} if isinstance(piece, str) else piece for piece in value if piece]
+
+
+def model_list(names: Sequence[str]) -> Json:
+    models = [{"id": name, "object": "model", "created": 0, "owned_by": "turnout"} for name in names]
+    return {"object": "list", "data": models}

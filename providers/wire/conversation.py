@@ -1,0 +1,181 @@
+"""The neutral form of a request: what is left when no protocol's spelling is."""
+
+from collections.abc import Iterator
+from typing import Any, Literal
+
+import msgspec
+
+from providers.wire.json import Json
+
+Role = Literal["system", "user", "assistant"]
+MediaKind = Literal["image", "audio", "video", "document"]
+Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
+
+SAMPLING = ("temperature", "top_p", "top_k", "seed", "frequency_penalty", "presence_penalty")
+EFFORT_BUDGETS: dict[Effort, int] = {
+    "none": 0,
+    "minimal": 1024,
+    "low": 2048,
+    "medium": 8192,
+    "high": 16384,
+    "xhigh": 24576,
+    "max": 32768,
+}
+
+
+class Value(msgspec.Struct, frozen=True, gc=False):
+    pass
+
+
+class Text(Value, frozen=True):
+    text: str
+    cache: Json | None = None  # a cache breakpoint after this part, in the form {"type": "ephemeral", ...}
+
+
+class Refusal(Value, frozen=True):
+    """Only in replies. In a request's history a refusal is plain text."""
+
+    text: str
+
+
+class Media(Value, frozen=True):
+    """Exactly one of `data` (standard base64) and `url` is set. Inline media always has a media type."""
+
+    kind: MediaKind
+    media_type: str | None = None
+    data: str | None = None
+    url: str | None = None
+    name: str | None = None
+    detail: str | None = None
+    cache: Json | None = None
+
+    @classmethod
+    def from_url(cls, kind: MediaKind, url: str, **fields: Any) -> "Media":
+        """Reads a `data:` URL as inline media."""
+        head, marker, _ = url[:256].partition(";base64,")
+        if marker and head.startswith("data:"):
+            media_type = head[5:].partition(";")[0] or "application/octet-stream"
+            return cls(kind_of(media_type), media_type, url[len(head) + len(marker) :], **fields)
+        return cls(kind, url=url, **fields)
+
+    def as_url(self) -> str:
+        return self.url or f"data:{self.media_type};base64,{self.data}"
+
+    def describe(self) -> str:
+        return f"{self.kind} ({'by URL' if self.url else self.media_type})"
+
+
+class Reasoning(Value, frozen=True):
+    """`state` is the issuer's opaque data (a signature, encrypted content) and means nothing to anyone else.
+
+    State that a protocol attaches to another part stands in a text-less Reasoning just before that part.
+    """
+
+    text: str
+    issuer: str = ""  # `Destination.issuer`, or empty if the gateway did not see it issued
+    state: Json | None = None
+
+
+class ToolCall(Value, frozen=True):
+    id: str
+    name: str
+    arguments: str  # JSON text, as the model wrote it
+    cache: Json | None = None
+
+
+class ToolResult(Value, frozen=True):
+    call_id: str
+    content: tuple[Text | Media, ...]
+    is_error: bool = False
+    cache: Json | None = None
+    name: str = ""  # of the tool called; filled in by lowering
+
+
+class Native(Value, frozen=True):
+    """Only in replies: content that only its own protocol can express, such as a provider-run tool's call."""
+
+    kind: str
+
+
+Part = Text | Refusal | Media | Reasoning | ToolCall | ToolResult | Native
+
+
+class Message(Value, frozen=True):
+    """Tool results are parts of user messages. The `developer` role is `system`."""
+
+    role: Role
+    parts: tuple[Part, ...]
+
+
+class Tool(Value, frozen=True):
+    """A plain function. `origin` is the client protocol's own note on how to give a call to it back."""
+
+    name: str
+    description: str | None
+    parameters: Json
+    strict: bool | None = None
+    cache: Json | None = None
+    origin: Json | None = None
+
+
+class ToolChoice(Value, frozen=True):
+    """With `names`, the model may call only those tools."""
+
+    mode: Literal["auto", "none", "required"]
+    names: tuple[str, ...] = ()
+
+
+class OutputFormat(Value, frozen=True):
+    """JSON output: any JSON when `schema` is None. The schema is standard JSON Schema."""
+
+    schema: Json | None = None
+    name: str | None = None
+    description: str | None = None
+    strict: bool | None = None
+
+
+class Thinking(Value, frozen=True):
+    """How hard to reason. With neither effort nor budget, the model decides."""
+
+    effort: Effort | None = None
+    budget: int | None = None
+
+    @property
+    def off(self) -> bool:
+        return self.effort == "none" or self.budget == 0
+
+    def as_effort(self) -> Effort | None:
+        if self.effort or self.budget is None:
+            return self.effort
+        levels: tuple[Effort, ...] = ("none", "low", "medium")
+        return next((level for level in levels if self.budget <= EFFORT_BUDGETS[level]), "high")
+
+    def as_budget(self) -> int | None:
+        return EFFORT_BUDGETS[self.effort] if self.budget is None and self.effort else self.budget
+
+
+class Conversation(Value, frozen=True):
+    messages: tuple[Message, ...]
+    tools: tuple[Tool, ...] = ()
+    tool_choice: ToolChoice | None = None
+    parallel_tools: bool | None = None
+    output: OutputFormat | None = None
+    thinking: Thinking | None = None
+    max_tokens: int | None = None
+    stop: tuple[str, ...] = ()
+    sampling: Json = {}  # keys from SAMPLING, none of them null
+    cache_key: str | None = None
+    dropped: tuple[str, ...] = ()  # the client's settings and provider-run tools that have no neutral form
+
+    def media(self) -> Iterator[Media]:
+        for message in self.messages:
+            for part in message.parts:
+                if type(part) is Media:
+                    yield part
+                elif type(part) is ToolResult:
+                    yield from (item for item in part.content if type(item) is Media)
+
+
+def kind_of(media_type: str) -> MediaKind:
+    kinds: dict[str, MediaKind] = {"image": "image", "audio": "audio", "video": "video"}
+    return kinds.get(media_type.partition("/")[0], "document")

@@ -1,0 +1,184 @@
+"""The half of a reply decoder that all protocols share: it orders parts and keeps the facts a verdict needs."""
+
+import secrets
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Hashable
+from functools import partial
+
+from msgspec.structs import replace
+
+from providers.wire.conversation import Media, Native, Part, Reasoning, Refusal, Text, ToolCall
+from providers.wire.errors import Garbled
+from providers.wire.events import NO_USAGE, Delta, Event, Finish, PartEnd, PartStart, Reason, Start
+from providers.wire.json import Json, parse_object
+
+_TEXT, _REFUSAL, _REASONING = Text(""), Refusal(""), Reasoning("")
+
+
+class Decoder(ABC):
+    """Reads one upstream reply, a stream event at a time. A whole reply is unfolded into stream events first.
+
+    `feed` raises UpstreamError for an error event and Garbled for a failure's finish reason. It may let KeyError,
+    TypeError and the like escape from a malformed event, but must accept event types and fields that it has never seen.
+    """
+
+    def __init__(self, issuer: str, model: str) -> None:
+        self.issuer = issuer
+        self.events: list[Event] = []  # the reader empties this as it goes
+        self.parts: list[Part] = []
+        self.size = 0  # characters of content so far
+        self.has_content = False  # the reply is not empty
+
+        # What `feed` sets.
+        self.id = ""
+        self.model = model
+        self.usage = NO_USAGE
+        self.reason: Reason | None = None  # "stop" becomes "tool_calls" by itself when there are calls
+        self.native_reason: str | None = None
+        self.stop_sequence: str | None = None
+        self.ending = False  # this event and those after it say that the reply is over, so they wait for the verdict
+        self.complete = False  # the protocol's terminal has come
+        self.normal_end = False  # and it was the normal one, which alone can make an empty turn valid
+        self.other_choices: dict[int, list[str]] = {}  # the text of each choice after the first
+
+        self._started = False
+        self._open: Part | None = None
+        self._open_key: Hashable = None
+        self._pieces: list[str] = []
+        self._deferred: list[Callable[[], None]] | None = None
+
+    @abstractmethod
+    def feed(self, payload: Json) -> None: ...
+
+    def done(self) -> None:  # noqa: B027
+        """A `[DONE]` line has come, or the end of a whole body."""
+
+    def close(self) -> Finish:
+        """Ends the events. Only a reply that reached its terminal has a Finish."""
+        if not self.complete:
+            raise Garbled("the reply ended before its final event")
+        while self._deferred:
+            self._catch_up()
+        self._start()
+        self._end()
+        reason = self.reason or "stop"
+        if reason in ("stop", "tool_calls"):
+            reason = "tool_calls" if any(type(part) is ToolCall for part in self.parts) else "stop"
+        finish = Finish(reason, self.usage, self.native_reason, self.stop_sequence)
+        self.events.append(finish)
+        return finish
+
+    def text(self, piece: str) -> None:
+        self._write(_TEXT, piece)
+
+    def refusal(self, piece: str) -> None:
+        self._write(_REFUSAL, piece)
+
+    def reasoning(self, piece: str) -> None:
+        self._write(_REASONING, piece)
+
+    def end_reasoning(self, state: Json | None, *, is_content: bool = True) -> None:
+        """Ends the open reasoning with its opaque state, or adds a part that holds nothing but the state."""
+        self.has_content |= is_content
+        if self._must_wait():
+            return self._defer(partial(self.end_reasoning, state, is_content=is_content))
+        if type(self._open) is not Reasoning:
+            self._begin(_REASONING, _REASONING)
+        self._open = Reasoning("", state=state)
+        return self._end()
+
+    def open_call(self, key: Hashable, call_id: str | None, name: str) -> None:
+        """`key` is whatever the protocol's later events know this call by."""
+        self.has_content = True
+        if self._must_wait():
+            return self._defer(partial(self.open_call, key, call_id, name))
+        return self._begin(ToolCall(call_id or f"call_{secrets.token_hex(12)}", name, ""), key)
+
+    def arguments(self, key: Hashable, piece: str) -> None:
+        if not piece:
+            return
+        if key == self._open_key:
+            self._append(piece)
+        elif self._deferred:
+            self._defer(partial(self.arguments, key, piece))
+        elif not piece.isspace():
+            raise Garbled("arguments came for a tool call that was not open")
+
+    def end_call(self, key: Hashable) -> None:
+        if key == self._open_key:
+            self._catch_up()
+        elif self._deferred:
+            self._defer(partial(self.end_call, key))
+
+    def end_text(self) -> None:
+        if type(self._open) is not ToolCall:
+            self._end()
+
+    def whole(self, part: Media | Native) -> None:
+        self.has_content = True
+        if self._must_wait():
+            return self._defer(partial(self.whole, part))
+        self._begin(part, None)
+        return self._end()
+
+    def _write(self, kind: Part, piece: str) -> None:
+        if not piece:
+            return None
+        if not self.has_content:
+            self.has_content = not piece.isspace()
+        if self._open_key is not kind:
+            if self._must_wait():
+                return self._defer(partial(self._write, kind, piece))
+            self._begin(kind, kind)
+        return self._append(piece)
+
+    def _append(self, piece: str) -> None:
+        if type(piece) is not str:
+            raise Garbled(f"expected text, got {type(piece).__name__}")
+        self.size += len(piece)
+        self._pieces.append(piece)
+        self.events.append(Delta(piece))
+
+    def _must_wait(self) -> bool:
+        # Upstreams interleave parallel calls. Whatever comes while a call's arguments are unfinished waits its turn.
+        if self._deferred:
+            return True
+        return type(self._open) is ToolCall and parse_object("".join(self._pieces)) is None
+
+    def _defer(self, step: Callable[[], None]) -> None:
+        if self._deferred is None:
+            self._deferred = []
+        self._deferred.append(step)
+
+    def _catch_up(self) -> None:
+        self._end()
+        steps, self._deferred = self._deferred or (), None
+        for step in steps:
+            step()
+
+    def _start(self) -> None:
+        if not self._started:
+            self._started = True
+            self.events.append(Start(self.id, self.model, self.usage))
+
+    def _begin(self, part: Part, key: Hashable) -> None:
+        self._start()
+        self._end()
+        self._open, self._open_key = part, key
+        self.events.append(PartStart(part))
+
+    def _end(self) -> None:
+        part = self._open
+        if part is None:
+            return
+        if type(part) is ToolCall:
+            if not any(piece.strip() for piece in self._pieces):
+                self._append("{}")
+            part = replace(part, arguments="".join(self._pieces))
+        elif type(part) is Reasoning:
+            part = Reasoning("".join(self._pieces), self.issuer, part.state)
+        elif isinstance(part, Text | Refusal):
+            part = type(part)("".join(self._pieces))
+        self._open, self._open_key, self._pieces = None, None, []
+        self.parts.append(part)
+        self.events.append(PartEnd(part))

@@ -1,0 +1,97 @@
+"""The neutral form of a reply: Start, then parts one after another (PartStart, Delta..., PartEnd), then Finish.
+
+Parts never overlap, so an event needs no index. A failure is an exception in place of the next event.
+"""
+
+from typing import Literal
+
+from providers.wire.conversation import Part, Value
+
+Reason = Literal["stop", "tool_calls", "length", "content_filter", "other"]
+
+
+class Usage(Value, frozen=True):
+    """Disjoint buckets. None is "not reported", which is not zero."""
+
+    input: int | None = None
+    cache_read: int | None = None
+    cache_write: int | None = None
+    output: int | None = None
+    reasoning: int | None = None
+
+    @classmethod
+    def from_totals(
+        cls,
+        all_input: object,
+        all_output: object,
+        *,
+        cache_read: object = None,
+        cache_write: object = None,
+        reasoning: object = None,
+    ) -> "Usage":
+        """From totals that include their breakdowns. A breakdown that exceeds its total is not believed."""
+        fresh, output = count(all_input), count(all_output)
+        read, written, thought = count(cache_read), count(cache_write), count(reasoning)
+        if fresh is None or (read or 0) + (written or 0) > fresh:
+            read = written = None
+        else:
+            fresh -= (read or 0) + (written or 0)
+        if output is None or (thought or 0) > output:
+            thought = None
+        else:
+            output -= thought or 0
+        return cls(fresh, read, written, output, thought)
+
+    @property
+    def known(self) -> bool:
+        return self.input is not None or self.output is not None
+
+    @property
+    def all_input(self) -> int:
+        return (self.input or 0) + (self.cache_read or 0) + (self.cache_write or 0)
+
+    @property
+    def all_output(self) -> int:
+        return (self.output or 0) + (self.reasoning or 0)
+
+
+NO_USAGE = Usage()
+
+
+def count(value: object) -> int | None:
+    """A token count, or None for anything that cannot be one."""
+    return value if type(value) is int and 0 <= value < 2**31 else None
+
+
+class Start(Value, frozen=True):
+    id: str  # the upstream's, or empty
+    model: str
+    usage: Usage = NO_USAGE
+
+
+class PartStart(Value, frozen=True):
+    """Text, Refusal, Reasoning and ToolCall start empty and grow by deltas. Media and Native come whole."""
+
+    part: Part
+
+
+class Delta(Value, frozen=True):
+    """More of the open part's text or arguments. Never empty."""
+
+    text: str
+
+
+class PartEnd(Value, frozen=True):
+    """Carries the whole part. A call that was given no arguments has "{}", and a delta has said so."""
+
+    part: Part
+
+
+class Finish(Value, frozen=True):
+    reason: Reason
+    usage: Usage
+    native_reason: str | None = None  # the upstream's own word, which is all there is to say for "other"
+    stop_sequence: str | None = None
+
+
+Event = Start | PartStart | Delta | PartEnd | Finish

@@ -1,0 +1,49 @@
+"""JSON in and out, and typed views of it whose errors name the place."""
+
+from typing import Any, TypeVar
+
+import msgspec
+
+from providers.wire.errors import InvalidRequest
+
+Json = dict[str, Any]
+T = TypeVar("T")
+
+loads = msgspec.json.Decoder().decode
+dumps = msgspec.json.Encoder().encode
+
+
+class Shape(msgspec.Struct, gc=False):
+    """Base of the typed views of a client's request. Fields that a view does not declare are ignored."""
+
+
+def view(value: object, shape: type[T], place: str = "") -> T:
+    """`value` as `shape`, or a refusal such as "Expected `str`, got `int` - at `messages[0].role`"."""
+    try:
+        return msgspec.convert(value, shape)
+    except msgspec.ValidationError as error:
+        complaint, _, path = str(error).partition(" - at `$")
+        where = (place + path.removesuffix("`")).removeprefix(".")
+        raise InvalidRequest(f"{complaint} - at `{where}`" if where else complaint) from None
+
+
+def to_text(value: object) -> str:
+    return dumps(value).decode()
+
+
+def parse_object(text: str) -> Json | None:
+    """The JSON object that `text` holds, or None if it holds anything else."""
+    try:
+        value = loads(text)
+    except (msgspec.DecodeError, RecursionError):
+        return None
+    return value if isinstance(value, dict) else None
+
+
+def present(**fields: Any) -> Json:
+    """An object of the fields that are not None."""
+    return {name: value for name, value in fields.items() if value is not None}
+
+
+def without(value: Json, *names: str) -> Json:
+    return {name: item for name, item in value.items() if name not in names}

@@ -1,0 +1,131 @@
+"""What each protocol subpackage provides, as a client's protocol and as an upstream's."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+
+import msgspec
+
+from providers.wire.conversation import Conversation, Media, OutputFormat, Reasoning, Value
+from providers.wire.decoder import Decoder
+from providers.wire.errors import Problem
+from providers.wire.events import Event
+from providers.wire.json import Json
+from providers.wire.quirks import Quirks
+from providers.wire.tool_names import ToolRules
+
+# A stream event: its JSON, and the upstream's own bytes for it if it is only being relayed.
+Frame = tuple[Json, bytes | None]
+# Reasoning that a Chat client could not carry, by the index of the assistant message that it belongs to.
+Recalled = Mapping[int, tuple[Reasoning, ...]]
+
+
+class Outline(Value, frozen=True):
+    """The little that the gateway must know of any request, read without translating it."""
+
+    opening: object  # the system prompt and first user message: JSON that stays the same as the conversation grows
+    prefill: str | None = None  # the place of a final assistant message
+    output: OutputFormat | None = None
+    temperature: float | None = None
+    max_tokens: int | None = None
+    choices: int = 1
+    cache_key: str | None = None
+    previous_response: str | None = None
+    wants_usage: bool = True  # in a stream
+
+
+class Destination(msgspec.Struct, gc=False):
+    """One attempt's upstream, as far as rendering a request is concerned."""
+
+    issuer: str
+    model: str
+    stream: bool
+    quirks: Quirks
+    max_output_tokens: int | None = None
+    adjusted: list[str] = []
+
+    def note(self, adjustment: str) -> None:
+        """Records something dropped or changed, as "dropped top_k" or "clamped max_tokens to 8192"."""
+        if adjustment not in self.adjusted:
+            self.adjusted.append(adjustment)
+
+    def clamp(self, field: str, limit: int | None) -> int | None:
+        if limit and self.max_output_tokens and limit > self.max_output_tokens:
+            self.note(f"clamped {field} to {self.max_output_tokens}")
+            return self.max_output_tokens
+        return limit
+
+    def sampling(self, conversation: Conversation, names: Mapping[str, str]) -> Json:
+        """The conversation's sampling settings under the protocol's `names`. The rest are noted as dropped."""
+        for setting in conversation.sampling:
+            if setting not in names:
+                self.note(f"dropped {setting}")
+        return {names[setting]: value for setting, value in conversation.sampling.items() if setting in names}
+
+
+class Encoder(ABC):
+    """Turns one attempt's neutral events into stream events of the client's protocol. Folded, they are a whole reply.
+
+    It outlives the request body, so it keeps no reference to the conversation's messages.
+    """
+
+    @abstractmethod
+    def encode(self, event: Event) -> Sequence[Json]:
+        """Raises Unsupported for a part that the protocol cannot express, and Garbled for arguments that it cannot."""
+
+
+class Outlet(ABC):
+    """Writes one client's stream. It sees keep-alives first, if any, and then the frames of one attempt only."""
+
+    media_type = "text/event-stream; charset=utf-8"
+
+    def __init__(self, model: str, outline: Outline) -> None:  # noqa: B027
+        """`model` is the name that the client asked for."""
+
+    @abstractmethod
+    def write(self, frames: Sequence[Frame]) -> bytes: ...
+
+    @abstractmethod
+    def keepalive(self) -> bytes: ...
+
+    @abstractmethod
+    def fail(self, problem: Problem) -> bytes:
+        """The stream's last bytes, in the form that the protocol's clients notice."""
+
+    def close(self) -> bytes:
+        """The stream's last bytes after a complete reply."""
+        return b""
+
+    def public_id(self, reply_id: str) -> str:
+        """The id under which the client was given the reply that its frames call `reply_id`."""
+        return reply_id
+
+
+@dataclass(frozen=True, kw_only=True)
+class Protocol:
+    """No function here changes its arguments."""
+
+    name: str
+
+    # As the client's protocol.
+    outline: Callable[[Json], Outline]  # raises InvalidRequest
+    read_request: Callable[[Json, Recalled], Conversation]  # raises InvalidRequest or Unsupported
+    append_exchange: Callable[[Json, str, str], Json]  # one more assistant message and one more user message
+    override_sampling: Callable[[Json, Json], Json]  # by the names in SAMPLING
+    encoder: Callable[[Conversation], Encoder]
+    outlet: Callable[[str, Outline], Outlet]
+    error_body: Callable[[Problem], Json]
+    model_list: Callable[[Sequence[str]], Json]
+
+    # As the upstream's protocol.
+    path: Callable[[str, bool], str]  # after the versioned base URL, given the model and whether to stream
+    forward: Callable[[Json, Recalled, Destination], Json]  # a body of this same protocol, patched
+    write_request: Callable[[Conversation, Destination], Json]  # from a lowered conversation
+    carries: Callable[[Media], bool]
+    tool_rules: ToolRules
+    has_late_system: bool
+    decoder: Callable[[str, str], Decoder]
+
+    # Between a whole reply and its stream events, losing nothing.
+    fold: Callable[[Sequence[Json]], Json]
+    unfold: Callable[[Json], Sequence[Json]]  # invents no terminal that the body did not have

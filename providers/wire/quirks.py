@@ -1,0 +1,105 @@
+"""The ways in which servers that share a protocol differ. Protocol code reads these and never a provider's name."""
+
+from typing import Annotated, Any, Literal
+
+import msgspec
+from msgspec import Meta
+
+ErrorKind = Literal[
+    "invalid_request",
+    "context_length",
+    "content_policy",
+    "authentication",
+    "out_of_credit",
+    "rate_limit",
+    "invalid_model",
+    "unavailable",
+]
+
+
+class Quirks(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """The descriptions are the admin's help texts."""
+
+    merge_messages: Annotated[
+        bool, Meta(description="Chat: join adjacent system messages, and adjacent user messages, for strict templates.")
+    ] = False
+    late_system: Annotated[
+        Literal["auto", "keep", "as_user"],
+        Meta(
+            description="A system message after the start: keep it, or send it in place as user text. "
+            "With auto it is kept, except when translating to Messages or Gemini."
+        ),
+    ] = "auto"
+    leading_system: Annotated[
+        Literal["keep", "as_user"],
+        Meta(description="Chat: send the system prompt as user text, if there is no such role."),
+    ] = "keep"
+    developer_role: Annotated[
+        Literal["keep", "as_system"], Meta(description="Chat: send developer messages as system messages.")
+    ] = "keep"
+    assistant_after_tools: Annotated[
+        bool, Meta(description="Chat: put a short assistant message between a tool result and a user message.")
+    ] = False
+    token_limit_field: Annotated[
+        Literal["auto", "max_tokens", "max_completion_tokens"],
+        Meta(description="Chat: the name of the output limit. With auto, the client's own, or else max_tokens."),
+    ] = "auto"
+    tool_ids: Annotated[
+        Literal["auto", "safe", "nine"],
+        Meta(
+            description="Tool-call ids that the target takes: safe is up to 40 of A-Z, a-z, 0-9, _ and -; nine is exactly "
+            "nine letters or digits. With auto, the protocol's rule is applied when translating."
+        ),
+    ] = "auto"
+    reasoning_content: Annotated[
+        Literal["keep", "require", "drop"],
+        Meta(description="Chat: whether earlier reasoning_content may, must or must not be sent back."),
+    ] = "keep"
+    drop_reasoning_state: Annotated[
+        bool, Meta(description="Remove signatures and encrypted reasoning from the history, whoever issued them.")
+    ] = False
+    cache_breakpoints: Annotated[
+        Literal["auto", "send", "drop"],
+        Meta(description="Chat: cache_control marks. With auto, a Chat client's own are kept and none are added."),
+    ] = "auto"
+    thinking_style: Annotated[
+        Literal["budget", "effort"],
+        Meta(
+            description="Messages and Gemini, when translating: ask for reasoning by token budget, or by effort level."
+        ),
+    ] = "budget"
+    tool_result_media: Annotated[
+        Literal["inline", "as_user"],
+        Meta(
+            description="When translating: keep media inside a tool result, or send it just after. Chat is always after."
+        ),
+    ] = "inline"
+    unsupported_content: Annotated[
+        tuple[Literal["image", "audio", "video", "document", "tools"], ...],
+        Meta(description="Content that the model cannot take. A request that has any goes to another target."),
+    ] = ()
+    drop_fields: Annotated[
+        tuple[str, ...],
+        Meta(description="Request fields that the target rejects, such as seed or generationConfig.topK."),
+    ] = ()
+    rename_fields: Annotated[
+        dict[str, str], Meta(description="Top-level request fields that the target knows by another name.")
+    ] = {}
+    set_fields: Annotated[
+        dict[str, Any], Meta(description="Top-level request fields that the target needs, with their values.")
+    ] = {}
+    default_instructions: Annotated[
+        str,
+        Meta(description="Responses: the instructions to send when the request has none and the target needs some."),
+    ] = ""
+    always_stream: Annotated[bool, Meta(description="The target answers only streamed requests.")] = False
+    ends_without_terminal: Annotated[
+        bool,
+        Meta(
+            description="Chat: take a cleanly closed stream as complete with no finish reason or [DONE]. Hides cut replies."
+        ),
+    ] = False
+    error_patterns: Annotated[
+        dict[ErrorKind, tuple[str, ...]],
+        Meta(description="Words in an error that decide its kind, ahead of the built-in ones."),
+    ] = {}

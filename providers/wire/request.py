@@ -1,0 +1,130 @@
+"""A client's request, and its rendering for one destination."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+from msgspec import structs
+
+from providers.wire.conversation import Conversation, ToolCall
+from providers.wire.errors import InvalidRequest, Problem, Unsupported
+from providers.wire.events import Event, PartEnd, PartStart
+from providers.wire.json import Json, without
+from providers.wire.lowering import is_text_document, lower
+from providers.wire.protocol import Destination, Encoder, Frame, Outline, Protocol, Recalled
+from providers.wire.quirks import Quirks
+
+
+class Translator:
+    """Turns an upstream's events into the client's frames, giving renamed tools their names back."""
+
+    def __init__(self, encoder: Encoder, renamed: Mapping[str, str]) -> None:
+        self._encode, self._renamed = encoder.encode, renamed
+
+    def frames(self, events: list[Event]) -> list[Frame]:
+        if self._renamed:
+            events = [self._with_client_name(event) for event in events]
+        return [(payload, None) for event in events for payload in self._encode(event)]
+
+    def _with_client_name(self, event: Event) -> Event:
+        if isinstance(event, PartStart | PartEnd) and type(call := event.part) is ToolCall:
+            return type(event)(structs.replace(call, name=self._renamed.get(call.name, call.name)))
+        return event
+
+
+@dataclass
+class Request:
+    """Never changed: every attempt is rendered afresh from it."""
+
+    protocol: Protocol
+    body: Json
+    stream: bool
+    outline: Outline
+    headers: Mapping[str, str] = field(default_factory=dict)  # the client's, lower-cased
+    recalled: Recalled = field(default_factory=dict)
+
+    @classmethod
+    def read(cls, protocol: Protocol, body: Json, stream: bool, headers: Mapping[str, str] | None = None) -> "Request":
+        """Refuses a conversation that does not end with the caller's turn."""
+        outline = protocol.outline(body)
+        if outline.prefill:
+            raise InvalidRequest(
+                f"The conversation ends with an assistant message (a prefill) at `{outline.prefill}`. "
+                "It must end with a user message or a tool result."
+            )
+        return cls(protocol, body, stream, outline, headers or {})
+
+    def with_exchange(self, output: str, prompt: str) -> "Request":
+        return replace(self, body=self.protocol.append_exchange(self.body, output, prompt))
+
+    def with_sampling(self, settings: Json) -> "Request":
+        return replace(self, body=self.protocol.override_sampling(self.body, settings)) if settings else self
+
+    @cached_property
+    def _neutral(self) -> Conversation | Problem:
+        try:
+            return self.protocol.read_request(self.body, self.recalled)
+        except Problem as problem:
+            return problem.with_traceback(None)
+
+    def obstacle(self, protocol: Protocol, quirks: Quirks) -> Problem | None:
+        """Why an upstream of this protocol and these quirks cannot take the request."""
+        forwarded, excluded = protocol is self.protocol, quirks.unsupported_content
+        if forwarded and not excluded:
+            return None
+        if "tools" in excluded and self.body.get("tools"):
+            return Unsupported("the model takes no tools")
+        conversation = self._neutral
+        if isinstance(conversation, Problem):
+            if forwarded:
+                return None
+            if isinstance(conversation, Unsupported):
+                return Unsupported(f"{conversation} can go only to a {self.protocol.name} target")
+            return conversation
+        for media in conversation.media():
+            if media.kind in excluded:
+                return Unsupported(f"the model takes no {media.kind}")
+            if not (forwarded or protocol.carries(media) or is_text_document(media)):
+                return Unsupported(f"the {protocol.name} protocol cannot carry {media.describe()}")
+        return None
+
+    def render(self, protocol: Protocol, destination: Destination) -> tuple[Json, Translator | None]:
+        """The upstream's body, and the translator for its reply unless it can be relayed. Needs no `obstacle`."""
+        if protocol is self.protocol:
+            return with_field_quirks(protocol.forward(self.body, self.recalled, destination), destination), None
+        conversation = self._neutral
+        if isinstance(conversation, Problem):
+            raise conversation
+        for name in conversation.dropped:
+            destination.note(f"dropped {name}")
+        lowered, renamed = lower(conversation, protocol, destination)
+        body = with_field_quirks(protocol.write_request(lowered, destination), destination)
+        return body, Translator(self.protocol.encoder(conversation), renamed)
+
+
+def with_field_quirks(body: Json, destination: Destination) -> Json:
+    quirks = destination.quirks
+    for path in quirks.drop_fields:
+        if (smaller := _without_path(body, path)) is not body:
+            destination.note(f"dropped {path}")
+            body = smaller
+    for old, new in quirks.rename_fields.items():
+        if old in body:
+            destination.note(f"sent {old} as {new}")
+            body = without(body, old) | {new: body[old]}
+    for name, value in quirks.set_fields.items():
+        if body.get(name, value) != value:
+            destination.note(f"changed {name}")
+    return body | quirks.set_fields if quirks.set_fields else body
+
+
+def _without_path(value: Json, path: str) -> Json:
+    """`value` itself if it has no such field."""
+    name, _, rest = path.partition(".")
+    if name not in value:
+        return value
+    if not rest:
+        return without(value, name)
+    inner = value[name]
+    smaller = _without_path(inner, rest) if isinstance(inner, dict) else inner
+    return value if smaller is inner else value | {name: smaller}

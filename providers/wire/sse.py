@@ -1,0 +1,74 @@
+"""Server-sent events, framed from bytes: lines end at CR, LF or CRLF and nowhere else."""
+
+from providers.wire.errors import Garbled
+
+MAX_EVENT_BYTES = 32 * 1024 * 1024
+
+# Legal inside a JSON string, but line breaks to clients that split decoded text.
+_FALSE_LINE_BREAKS = {chr(code).encode(): b"\\u%04x" % code for code in (0x85, 0x2028, 0x2029)}
+
+
+class Framer:
+    """Gives the same events however the bytes are split. An event is its name (often empty) and its data."""
+
+    def __init__(self) -> None:
+        self._unfinished = bytearray()
+        self._after_cr = False
+
+    def feed(self, chunk: bytes) -> list[tuple[bytes, bytes]]:
+        if self._after_cr or b"\r" in chunk:
+            chunk = self._with_plain_newlines(chunk)
+        if unfinished := self._unfinished:
+            unfinished += chunk
+            if unfinished.find(b"\n\n", -len(chunk) - 1) < 0:
+                return self._within_limit([])
+            chunk = bytes(unfinished)
+            unfinished.clear()
+        *blocks, rest = chunk.split(b"\n\n")
+        events = [event for block in blocks if (event := _parse(block))]
+        if rest:
+            unfinished += rest
+            return self._within_limit(events)
+        return events
+
+    def close(self) -> list[tuple[bytes, bytes]]:
+        """The last event, for servers that do not end it with a blank line."""
+        return self.feed(b"\n\n\n")
+
+    def _with_plain_newlines(self, chunk: bytes) -> bytes:
+        if not chunk:
+            return chunk
+        rest = chunk.removeprefix(b"\n") if self._after_cr else chunk
+        self._after_cr = chunk.endswith(b"\r")
+        return rest.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+
+    def _within_limit(self, events: list[tuple[bytes, bytes]]) -> list[tuple[bytes, bytes]]:
+        if len(self._unfinished) > MAX_EVENT_BYTES:
+            raise Garbled(f"one event is larger than the limit of {MAX_EVENT_BYTES >> 20} MiB")
+        return events
+
+
+def _parse(block: bytes) -> tuple[bytes, bytes] | None:
+    if block.startswith(b"data: ") and b"\n" not in block:
+        return (b"", data) if (data := block[6:].strip()) else None
+    block = block.removeprefix(b"\xef\xbb\xbf").lstrip()
+    if block.startswith(b"{"):
+        return b"error", block.rstrip()  # Gemini breaks off a stream with a bare JSON error
+    name, lines = b"", []
+    for line in block.split(b"\n"):
+        field, _, value = line.partition(b":")
+        if field == b"data":
+            lines.append(value.strip())
+        elif field == b"event":
+            name = value.strip()
+        elif field == b"error":  # older llama.cpp
+            return field, value.strip()
+    # Data is JSON, where a space does for a line break. On one line, it can be relayed as it is.
+    return (name, data) if (data := b" ".join(lines).strip()) else None
+
+
+def escape_line_breaks(stream: bytes) -> bytes:
+    if not stream.isascii():
+        for character, escape in _FALSE_LINE_BREAKS.items():
+            stream = stream.replace(character, escape)
+    return stream
