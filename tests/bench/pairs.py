@@ -1,0 +1,44 @@
+"""All 16 pairs of client and upstream protocol, whole and streamed, on an agent's conversation at three sizes."""
+
+import itertools
+
+from tests.bench import report
+from tests.bench.report import Goal
+from tests.bench.turnout import turnout
+from tests.bench.workloads import MODES, PAIRS, SIZES
+
+_CASES = list(itertools.product(MODES, SIZES))
+
+
+def suite(run):
+    report.heading("Protocol pairs")
+    with turnout(run.upstream_url) as server:
+        cpu_ms = {
+            (mode, size): {pair: run.measure(server, f"{'-'.join(pair)}-{size}-{mode}", 0.7).cpu_ms for pair in PAIRS}
+            for mode, size in _CASES
+        }
+    report.paragraph("CPU per request in ms, with 8 callers. A stream is 100 chunks, 2 ms apart.")
+    report.table(
+        ["Client to upstream", *(f"{size} {mode}" for mode, size in _CASES)],
+        [[_label(pair), *(cpu_ms[case][pair] for case in _CASES)] for pair in PAIRS],
+    )
+    report.goals(
+        *(_spread(f"{size} {mode}", cpu_ms[mode, size]) for mode, size in _CASES),
+        *(_growth(mode, cpu_ms[mode, "200KB"], cpu_ms[mode, "2MB"]) for mode in MODES),
+    )
+
+
+def _spread(case, cpu_ms):
+    slowest = max(PAIRS, key=cpu_ms.get)
+    fastest = min((pair for pair in PAIRS if pair[0] != pair[1]), key=cpu_ms.get)
+    name = f"{case}: slowest pair ({_label(slowest)}) against fastest translated ({_label(fastest)})"
+    return Goal(name, cpu_ms[slowest] / cpu_ms[fastest], 2, 1.5, "x")
+
+
+def _growth(mode, smaller, larger):
+    growth, pair = max((larger[pair] / smaller[pair], pair) for pair in PAIRS)
+    return Goal(f"Ten times the input, {mode}: 2MB against 200KB, worst pair ({_label(pair)})", growth, 11, 10, "x")
+
+
+def _label(pair):
+    return " to ".join(protocol.title() for protocol in pair)

@@ -1,0 +1,73 @@
+"""Markdown on standard output, and progress on standard error."""
+
+import sys
+from dataclasses import dataclass
+
+COST_COLUMNS = ["CPU per request (ms)", "Requests/s", "p50 (ms)", "p99 (ms)", "Peak MB (serving / tree)"]
+
+
+@dataclass(frozen=True)
+class Goal:
+    """A figure that must not exceed `must`, and had better not exceed `aim`."""
+
+    name: str
+    value: float
+    must: float
+    aim: float | None = None
+    unit: str = ""  # or "share", for a fraction of a peer's figure
+
+    def row(self):
+        aim = "" if self.aim is None else self._show(self.aim)
+        return [self.name, self._show(self.value), self._show(self.must), aim, self._verdict()]
+
+    def _show(self, value):
+        return f"1/{figure(1 / value)}" if self.unit == "share" else f"{figure(value)}{self.unit}"
+
+    def _verdict(self):
+        if self.value > self.must:
+            return "**missed**"
+        if self.aim is None:
+            return "met"
+        return "aim met" if self.value <= self.aim else "must met, aim missed"
+
+
+def figure(value):
+    """Three significant digits, or the whole number."""
+    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
+
+
+def megabytes(memory):
+    return f"{memory.serving:,.0f} / {memory.tree:,.0f}"
+
+
+def cost_cells(measurement):
+    outcome = measurement.outcome
+    rate = len(outcome.latencies) / outcome.seconds
+    return [measurement.cpu_ms, rate, outcome.latency_ms(0.5), outcome.latency_ms(0.99), megabytes(measurement.peak)]
+
+
+def heading(text):
+    paragraph(f"## {text}")
+
+
+def paragraph(text):
+    progress("")
+    print(f"{text}\n", flush=True)
+
+
+def table(columns, rows):
+    lines = [columns, ["---"] * len(columns), *rows]
+    paragraph("\n".join(f"| {' | '.join(map(_cell, line))} |" for line in lines))
+
+
+def goals(*entries):
+    table(["Measure", "Result", "Must", "Aim", "Verdict"], [goal.row() for goal in entries])
+
+
+def progress(text):
+    if sys.stderr.isatty():
+        print(f"\r\x1b[K{text}", end="", file=sys.stderr, flush=True)
+
+
+def _cell(value):
+    return value.replace("|", r"\|") if isinstance(value, str) else figure(value)
