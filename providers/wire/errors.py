@@ -70,7 +70,11 @@ class Unsupported(Problem):
 
 
 class Garbled(Exception):
-    """The upstream's reply cannot be read, is cut short, or ended on a failure of the model's own."""
+    """The upstream's reply cannot be read, is cut short, or ended on a failure."""
+
+
+class BadGeneration(Garbled):
+    """The model wrote something unusable, such as a malformed tool call. That says nothing of the server's health."""
 
 
 class UpstreamError(Exception):

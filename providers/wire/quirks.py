@@ -47,7 +47,7 @@ class Quirks(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     tool_ids: Annotated[
         Literal["auto", "safe", "nine"],
         Meta(
-            description="Tool-call ids that the target takes: safe is up to 40 of A-Z, a-z, 0-9, _ and -; nine is exactly "
+            description="The call ids that the target takes: safe is up to 40 of A-Z, a-z, 0-9, _ and -; nine is "
             "nine letters or digits. With auto, the protocol's rule is applied when translating."
         ),
     ] = "auto"
@@ -70,9 +70,7 @@ class Quirks(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     ] = "budget"
     tool_result_media: Annotated[
         Literal["inline", "as_user"],
-        Meta(
-            description="When translating: keep media inside a tool result, or send it just after. Chat is always after."
-        ),
+        Meta(description="When translating: keep media inside a tool result, or (as Chat does) send it after."),
     ] = "inline"
     unsupported_content: Annotated[
         tuple[Literal["image", "audio", "video", "document", "tools"], ...],
@@ -95,9 +93,7 @@ class Quirks(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     always_stream: Annotated[bool, Meta(description="The target answers only streamed requests.")] = False
     ends_without_terminal: Annotated[
         bool,
-        Meta(
-            description="Chat: take a cleanly closed stream as complete with no finish reason or [DONE]. Hides cut replies."
-        ),
+        Meta(description="Chat: accept a stream with no finish reason and no [DONE]. This hides cut replies."),
     ] = False
     error_patterns: Annotated[
         dict[ErrorKind, tuple[str, ...]],

@@ -52,8 +52,8 @@ def write_request(conversation: Conversation, destination: Destination) -> Json:
         body["response_format"] = _response_format(conversation.output)
     if conversation.thinking and (effort := conversation.thinking.as_effort()):
         body["reasoning_effort"] = "xhigh" if effort == "max" else effort
-    if conversation.cache_key:
-        body["prompt_cache_key"] = conversation.cache_key
+    if conversation.cache_key:  # most servers that speak Chat do not know it, and strict ones reject it
+        destination.note("dropped prompt_cache_key")
     return with_stream(body, destination)
 
 

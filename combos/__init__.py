@@ -1,0 +1,1 @@
+"""Fallback chains: which upstreams a request may try, and the one loop that tries them."""

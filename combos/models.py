@@ -1,0 +1,96 @@
+from django.core.validators import MaxValueValidator, MinValueValidator
+from django.db import models
+
+_DAY = 86_400
+
+
+def _seconds(default: float, help_text: str, least: float = 0.01) -> "models.FloatField[float, float]":
+    return models.FloatField(
+        default=default, validators=[MinValueValidator(least), MaxValueValidator(_DAY)], help_text=help_text
+    )
+
+
+class Combo(models.Model):
+    """A name that clients use as a model, and the targets that may answer for it."""
+
+    class Strategy(models.TextChoices):
+        PRIORITY = "priority", "Priority: in the listed order"
+        ROUND_ROBIN = "round_robin", "Round robin: each in turn"
+        WEIGHTED = "weighted", "Weighted: drawn by weight"
+        LEAST_BUSY = "least_busy", "Least busy: fewest requests in flight"
+        FASTEST = "fastest", "Fastest: lowest recent time to first token"
+        CHEAPEST = "cheapest", "Cheapest: lowest estimated price"
+
+    class Delivery(models.TextChoices):
+        LIVE = "live", "Live: relay the stream as it comes"
+        WHOLE = "whole", "Whole: hold the reply until it is complete"
+
+    name = models.CharField(max_length=100, unique=True, help_text="What clients put in the model field.")
+    strategy = models.CharField(
+        max_length=20,
+        choices=Strategy,
+        default=Strategy.PRIORITY,
+        help_text="Picks the first target to try. The others follow as fallbacks.",
+    )
+    max_attempts = models.PositiveSmallIntegerField(
+        null=True,
+        blank=True,
+        validators=[MinValueValidator(1), MaxValueValidator(100)],
+        help_text="Upstream requests for one client request, of every kind. Empty means 8, or 3 with reask.",
+    )
+    retries = models.PositiveSmallIntegerField(
+        default=1,
+        validators=[MaxValueValidator(100)],
+        help_text="Further tries on the same target after a server error, a reset or a cut reply.",
+    )
+    patience = _seconds(0, "Seconds. Stay with a rate-limited target if it asks for no longer a wait than this.", 0)
+    max_wait = _seconds(10, "Seconds. How long to wait when every target has asked for a wait.", 0)
+    first_token_timeout = _seconds(180, "Seconds until a stream's first content, while another target remains.")
+    idle_timeout = _seconds(
+        300, "Seconds of silence in a stream, from the upstream or from a client that stops reading."
+    )
+    timeout = _seconds(600, "Seconds for a reply that is not streamed.")
+    delivery = models.CharField(
+        max_length=10,
+        choices=Delivery,
+        default=Delivery.LIVE,
+        help_text="Whole lets another attempt rescue a stream that is cut midway. It suits agents and batch jobs.",
+    )
+    sticky = models.BooleanField(
+        default=True, help_text="Keep a conversation on one target and connection, so that prompt caches hit."
+    )
+    reask_template = models.TextField(
+        blank=True,
+        help_text="When a reply breaks the request's JSON schema, send it back with this message and ask again. "
+        "{error_message} and {output_content} are filled in. Empty means that an invalid reply is an error at once.",
+    )
+    attempt_overrides = models.JSONField(
+        default=list,
+        blank=True,
+        help_text='Sampling settings for the second attempt, the third, and so on: [{"temperature": 0.3}]. '
+        "The last carries forward.",
+    )
+    retry_empty = models.BooleanField(
+        default=False,
+        help_text="After an empty reply, try the same target once more before moving on. "
+        "A normal silent turn from a vendor's own endpoint is a valid answer, and is never repeated.",
+    )
+
+    class Meta:
+        ordering = ["name"]
+
+    def __str__(self) -> str:
+        return self.name
+
+
+class Target(models.Model):
+    combo = models.ForeignKey(Combo, models.CASCADE, related_name="targets")
+    position = models.PositiveIntegerField(default=0)
+    target = models.CharField(max_length=301, help_text="connection/model, provider/model, or another combo.")
+    weight = models.PositiveIntegerField(default=1, help_text="For the weighted strategy. 0 means fallback only.")
+
+    class Meta:
+        ordering = ["position", "id"]
+
+    def __str__(self) -> str:
+        return self.target

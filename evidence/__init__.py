@@ -1,0 +1,1 @@
+"""What happened: the request log, usage totals and merge probes."""

@@ -1,0 +1,3 @@
+from evidence.models.log import DailyUsage, HourlyTraffic, RequestLog
+
+__all__ = ["DailyUsage", "HourlyTraffic", "RequestLog"]

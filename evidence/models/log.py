@@ -1,0 +1,84 @@
+"""Rows here hold names, not foreign keys, so they outlive the keys, combos and connections that they mention."""
+
+from django.db import models
+
+
+class RequestLog(models.Model):
+    """One client request. Neither its prompt nor its reply is stored. Tokens and cost cover all its attempts."""
+
+    request_id = models.CharField(max_length=40, db_index=True)
+    started_at = models.DateTimeField(db_index=True)
+    key = models.CharField(max_length=100)
+    endpoint = models.CharField(max_length=20, help_text="The client's protocol, or embeddings or count_tokens.")
+    stream = models.BooleanField()
+    model = models.CharField(max_length=301, help_text="What the client asked for.")
+    target = models.CharField(max_length=301, blank=True, help_text="The connection and model that answered.")
+    status = models.PositiveSmallIntegerField(help_text="For a stream that failed midway, the status of its error.")
+    error = models.CharField(max_length=50, blank=True)
+    message = models.TextField(blank=True)
+    verdict = models.CharField(max_length=20, blank=True, help_text="Of the last attempt.")
+    fell_back = models.BooleanField()
+    deduplicated = models.BooleanField()
+    duration_ms = models.PositiveIntegerField()
+    first_token_ms = models.PositiveIntegerField(null=True)
+    input_tokens = models.PositiveBigIntegerField(null=True, help_text="Not counting cached ones.")
+    cache_read_tokens = models.PositiveBigIntegerField(null=True)
+    cache_write_tokens = models.PositiveBigIntegerField(null=True)
+    output_tokens = models.PositiveBigIntegerField(null=True, help_text="Not counting reasoning.")
+    reasoning_tokens = models.PositiveBigIntegerField(null=True)
+    cost_usd = models.FloatField(null=True, help_text="Empty when a price is unknown.")
+    estimated = models.BooleanField(help_text="An attempt reported no usage, so its tokens are an estimate.")
+    attempts = models.JSONField(help_text="A list of evidence.records.AttemptRecord.")
+
+    class Meta:
+        verbose_name = "request"
+        verbose_name_plural = "request log"
+        ordering = ["-started_at"]
+
+    def __str__(self) -> str:
+        return self.request_id
+
+
+class DailyUsage(models.Model):
+    """Totals per UTC day, which are never pruned. A key's spend is the sum of its rows."""
+
+    day = models.DateField()
+    key = models.CharField(max_length=100)
+    model = models.CharField(max_length=301)
+    target = models.CharField(max_length=301, blank=True)
+    requests = models.PositiveBigIntegerField(default=0)
+    errors = models.PositiveBigIntegerField(default=0)
+    fallbacks = models.PositiveBigIntegerField(default=0)
+    unpriced = models.PositiveBigIntegerField(default=0, help_text="Requests whose cost is unknown.")
+    input_tokens = models.PositiveBigIntegerField(default=0, help_text="Cached ones included.")
+    output_tokens = models.PositiveBigIntegerField(default=0, help_text="Reasoning included.")
+    cost_usd = models.FloatField(default=0)
+
+    class Meta:
+        verbose_name_plural = "daily usage"
+        ordering = ["-day", "key"]
+        constraints = [models.UniqueConstraint(fields=["key", "day", "model", "target"], name="one_total_per_day")]
+
+    def __str__(self) -> str:
+        return f"{self.day} {self.key} {self.model}"
+
+
+class HourlyTraffic(models.Model):
+    """Totals of all traffic per hour, so that the dashboard never scans the log."""
+
+    hour = models.DateTimeField(primary_key=True)
+    requests = models.PositiveBigIntegerField(default=0)
+    errors = models.PositiveBigIntegerField(default=0)
+    fallbacks = models.PositiveBigIntegerField(default=0)
+    unpriced = models.PositiveBigIntegerField(default=0)
+    input_tokens = models.PositiveBigIntegerField(default=0)
+    output_tokens = models.PositiveBigIntegerField(default=0)
+    cost_usd = models.FloatField(default=0)
+    first_tokens = models.PositiveBigIntegerField(default=0, help_text="Requests that got a first token.")
+    first_token_ms = models.PositiveBigIntegerField(default=0, help_text="Summed over those requests.")
+
+    class Meta:
+        default_permissions = ()
+
+    def __str__(self) -> str:
+        return f"{self.hour:%Y-%m-%d %H:00}"

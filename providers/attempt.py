@@ -1,0 +1,186 @@
+"""One attempt against one upstream. It never retries and never touches health."""
+
+import enum
+import math
+import time
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+
+import msgspec
+
+from providers.call import Call
+from providers.classify import Source, classify, classify_body, redact
+from providers.deadline import Deadline
+from providers.failure import Blame, Failure
+from providers.transport import Cut, OutOfSockets, Response, Transport, Unreachable
+from providers.urls import is_native
+from providers.wire.conversation import Native
+from providers.wire.errors import BadGeneration, Category, Garbled, Problem, UpstreamError
+from providers.wire.events import Finish
+from providers.wire.json import dumps, loads
+from providers.wire.protocol import Frame
+from providers.wire.reader import MAX_REPLY_BYTES, ReplyReader
+
+MAX_ERROR_BYTES = 256 * 1024
+# How long an upstream that has sent its terminal may keep the stream open before the reply counts as over.
+LINGER_SECONDS, LINGER_FOR_USAGE_SECONDS = 0.25, 2.0
+
+Relay = Callable[["Attempt", list[Frame]], Awaitable[None]]
+
+
+class Verdict(enum.StrEnum):
+    ANSWERED = "answered"
+    VALID_EMPTY = "valid_empty"
+    GUARDED_EMPTY = "guarded_empty"
+    INVALID_OUTPUT = "invalid_output"
+    FAILED = "failed"
+    CANCELLED = "cancelled"
+
+
+@dataclass(frozen=True)
+class Timeouts:
+    """In seconds. `whole` bounds the attempt from start to end."""
+
+    whole: float = math.inf
+    first_token: float = math.inf
+    idle: float = math.inf
+
+
+class Attempt:
+    """Made before it runs, so that what it saw is still there if it is cancelled."""
+
+    def __init__(self, call: Call) -> None:
+        upstream, protocol = call.upstream, call.upstream.account.protocol
+        self.call = call
+        self.decoder = protocol.decoder(upstream.issuer, upstream.model)
+        self.reader = ReplyReader(protocol, self.decoder, call.translator)
+        self.verdict = Verdict.CANCELLED  # until it has another
+        self.failure: Failure | None = None
+        self.finish: Finish | None = None
+        self.status: int | None = None
+        self.committed = False  # content has gone to the client, so nothing else can answer
+        self.started = self.ended = time.monotonic()
+        self.first_token: float | None = None
+        self._waiting_for = "the reply"
+
+    async def run(self, transport: Transport, timeouts: Timeouts, relay: Relay | None = None) -> None:
+        """With `relay`, content goes there as it comes. Whatever did not is left in `reader` for the caller."""
+        call, response = self.call, None
+        try:
+            async with Deadline() as deadline:
+                start = deadline.now()
+                deadline.move(start + min(timeouts.whole, timeouts.first_token, timeouts.idle))
+                response = await transport.open(call.url, call.headers, call.body)
+                self.status = response.status
+                if response.status >= 300:
+                    body = await _read_up_to(response, MAX_ERROR_BYTES)
+                    return self.fail(classify_body(response.status, response.headers, body, self._source()))
+                if call.convert:
+                    return self._convert(await _read_up_to(response, MAX_REPLY_BYTES))
+                await self._read(response, deadline, start, timeouts, relay)
+            self._judge(response, assume_terminal=call.quirks.ends_without_terminal)
+        except (Unreachable, OutOfSockets, Garbled, UpstreamError, Problem, Cut, TimeoutError) as error:
+            self._interrupted(error, response)
+        finally:
+            self.ended = time.monotonic()
+            if response:
+                response.close()
+        return None
+
+    def fail(self, failure: Failure) -> None:
+        verdicts = {Blame.EMPTY: Verdict.GUARDED_EMPTY, Blame.OUTPUT: Verdict.INVALID_OUTPUT}
+        cancelled = failure.category is Category.CLIENT_GONE
+        self.verdict = Verdict.CANCELLED if cancelled else verdicts.get(failure.blame, Verdict.FAILED)
+        self.failure = failure
+
+    async def _read(
+        self, response: Response, deadline: Deadline, start: float, timeouts: Timeouts, relay: Relay | None
+    ) -> None:
+        reader, decoder, idle = self.reader, self.decoder, timeouts.idle
+        latest = start + min(timeouts.whole, timeouts.first_token)
+        while chunk := await response.read():
+            try:
+                reader.feed(chunk)
+            finally:
+                # Content that came before a failure commits the attempt, however the bytes were split.
+                if self.first_token is None and (decoder.has_content or reader.is_stream is False):
+                    self.first_token, latest = time.monotonic(), start + timeouts.whole
+                deadline.move(min(latest, deadline.now() + idle))
+                if relay and reader.ready:
+                    self.committed, self._waiting_for = True, "the client"
+                    await relay(self, reader.take_ready())
+                    self._waiting_for = "the reply"
+            if decoder.complete:
+                deadline.move(deadline.now() + (LINGER_SECONDS if decoder.usage.known else LINGER_FOR_USAGE_SECONDS))
+
+    def _interrupted(self, error: Exception, response: Response | None) -> None:
+        if self._waiting_for == "the client":
+            return self.fail(Failure(Blame.OURS, Category.CLIENT_GONE, "the client stopped reading"))
+        if response and isinstance(error, Cut | TimeoutError) and self.reader.is_stream:
+            # How a stream ends does not matter once its terminal has come.
+            try:
+                return self._judge(response)
+            except (Garbled, UpstreamError, Problem) as found:
+                if self.decoder.complete or isinstance(found, UpstreamError):
+                    error = found
+        return self.fail(self._explain(error))
+
+    def _judge(self, response: Response, *, assume_terminal: bool = False) -> None:
+        decoder = self.decoder
+        self.finish = self.reader.close(assume_terminal=assume_terminal)
+        if self.call.translator:
+            self.call.adjusted += {
+                f"dropped {part.kind} from the reply" for part in decoder.parts if type(part) is Native
+            }
+        if decoder.has_content or self.finish.reason in ("length", "content_filter"):
+            self.verdict = Verdict.ANSWERED
+        elif not decoder.normal_end:
+            self.fail(Failure(Blame.EMPTY, Category.EMPTY, "the reply is empty, and did not end as a normal turn does"))
+        elif is_native(self.call.upstream.account.protocol.name, response.url):
+            self.verdict = Verdict.VALID_EMPTY
+        else:
+            self.fail(Failure(Blame.EMPTY, Category.EMPTY, "the reply is empty, and is not from a native endpoint"))
+
+    def _convert(self, body: bytes) -> None:
+        assert self.call.convert
+        try:
+            reply = loads(body)
+            if reply.get("error"):
+                raise UpstreamError(reply)
+            converted, self.decoder.usage = self.call.convert(reply)
+        except (msgspec.DecodeError, RecursionError, LookupError, TypeError, AttributeError, ValueError):
+            raise Garbled("the reply is not in the protocol's shape") from None
+        self.reader.body = body if converted is None else dumps(converted)
+        self.verdict = Verdict.ANSWERED
+
+    def _explain(self, error: Exception) -> Failure:
+        source = self._source()
+        match error:
+            case UpstreamError(payload=payload):
+                return classify(200, {}, payload, source)
+            case Problem():
+                return Failure.of_request(error)
+            case OutOfSockets():
+                return Failure(Blame.OURS, Category.GATEWAY_UNAVAILABLE, "the gateway has no file descriptors left")
+            case Unreachable():
+                return Failure(Blame.NETWORK, Category.UNAVAILABLE, f"cannot reach {source.url}: {error}")
+            case TimeoutError():
+                what = "no answer" if self.first_token is None else "the reply stalled, with no end"
+                return Failure(Blame.TIMEOUT, Category.TIMEOUT, f"{what} after {time.monotonic() - self.started:.1f} s")
+        blame = Blame.CHANCE if isinstance(error, BadGeneration) else Blame.SERVER
+        message = str(error) if self.reader.is_stream is not None else f"{source.url} answered, but {error}"
+        return Failure(blame, Category.INVALID_RESPONSE, redact(message, source.secrets))
+
+    def _source(self) -> Source:
+        return Source(str(self.call.url.with_query(None)), self.call.quirks, self.call.upstream.account.secrets)
+
+
+async def _read_up_to(response: Response, limit: int) -> bytes:
+    """A body that is cut or too long is given as far as it goes: an error's status still counts."""
+    body = bytearray()
+    try:
+        while len(body) < limit and (chunk := await response.read()):
+            body += chunk
+    except Cut:
+        pass
+    return bytes(body)

@@ -1,0 +1,189 @@
+"""The providers that Turnout knows. Adding one is adding an entry."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+CHAT, RESPONSES, MESSAGES, GEMINI = "chat", "responses", "messages", "gemini"
+
+
+@dataclass(frozen=True)
+class Provider:
+    id: str
+    name: str
+    base_url: str  # empty where every account has its own
+    protocols: tuple[str, ...] = (CHAT,)  # the first is the default
+    quirks: dict[str, Any] = field(default_factory=dict)
+    prices: str | None = None  # its id in genai-prices
+    key_header: str | None = None  # where it wants the key, if not where its protocol does
+    protocol_paths: dict[str, str] = field(default_factory=dict)  # where each protocol lives on a bare host
+    forwarded_headers: tuple[str, ...] = ()  # of the client's, besides the protocol's own
+    required_headers: tuple[str, ...] = ()
+    local: bool = False  # and so needs no credential
+    meters_per_model: bool = False
+
+    @property
+    def needs_key(self) -> bool:
+        return not self.local and self.id != "custom"
+
+
+# Open-weight models bring their own chat templates, and many of those demand alternating roles.
+_OPEN_WEIGHTS = {"merge_messages": True}
+_LOCAL = {"merge_messages": True, "late_system": "as_user", "developer_role": "as_system"}
+_OPENAI = {"token_limit_field": "max_completion_tokens", "tool_ids": "safe", "cache_breakpoints": "drop"}
+# These reject any message field that they do not know.
+_STRICT = {"reasoning_content": "drop", "cache_breakpoints": "drop", "developer_role": "as_system"}
+_AZURE_PATHS = {CHAT: "/openai/v1", RESPONSES: "/openai/v1", MESSAGES: "/anthropic/v1"}
+
+_ENTRIES = (
+    Provider(
+        "openai", "OpenAI", "https://api.openai.com/v1", (CHAT, RESPONSES), _OPENAI, "openai", meters_per_model=True
+    ),
+    Provider(
+        "anthropic",
+        "Anthropic",
+        "https://api.anthropic.com/v1",
+        (MESSAGES,),
+        {"tool_ids": "safe"},
+        "anthropic",
+        meters_per_model=True,
+    ),
+    Provider(
+        "gemini",
+        "Google Gemini",
+        "https://generativelanguage.googleapis.com/v1beta",
+        (GEMINI,),
+        prices="google",
+        meters_per_model=True,
+    ),
+    Provider(
+        "openrouter",
+        "OpenRouter",
+        "https://openrouter.ai/api/v1",
+        (CHAT, RESPONSES, MESSAGES),
+        _OPEN_WEIGHTS | {"cache_breakpoints": "send"},
+        "openrouter",
+        key_header="authorization",
+        forwarded_headers=("http-referer", "x-title"),
+        meters_per_model=True,
+    ),
+    Provider(
+        "azure-openai",
+        "Azure OpenAI",
+        "",
+        (CHAT, RESPONSES),
+        _OPENAI,
+        "azure",
+        protocol_paths=_AZURE_PATHS,
+        meters_per_model=True,
+    ),
+    Provider(
+        "azure-foundry",
+        "Azure AI Foundry",
+        "",
+        (RESPONSES, MESSAGES),
+        {"tool_ids": "safe"},
+        "azure",
+        protocol_paths=_AZURE_PATHS,
+        meters_per_model=True,
+    ),
+    Provider(
+        "codex",
+        "ChatGPT (Codex)",
+        "https://chatgpt.com/backend-api/codex",
+        (RESPONSES,),
+        {
+            "always_stream": True,
+            "set_fields": {"store": False},
+            "default_instructions": "You are a helpful assistant.",
+            "drop_fields": ["max_output_tokens", "temperature", "top_p"],
+        },
+        required_headers=("chatgpt-account-id",),
+    ),
+    Provider(
+        "deepseek",
+        "DeepSeek",
+        "https://api.deepseek.com",
+        (CHAT, RESPONSES),
+        # It thinks by default, and then refuses a tool turn that lacks its reasoning.
+        {"reasoning_content": "require", "developer_role": "as_system", "token_limit_field": "max_tokens"},
+        "deepseek",
+    ),
+    Provider(
+        "mistral",
+        "Mistral",
+        "https://api.mistral.ai/v1",
+        quirks=_STRICT
+        | {
+            "tool_ids": "nine",
+            "assistant_after_tools": True,
+            "token_limit_field": "max_tokens",
+            "rename_fields": {"seed": "random_seed"},
+            "drop_fields": ["user", "store"],
+        },
+        prices="mistral",
+        meters_per_model=True,
+    ),
+    Provider(
+        "groq",
+        "Groq",
+        "https://api.groq.com/openai/v1",
+        (CHAT, RESPONSES),
+        _OPEN_WEIGHTS | _STRICT | {"drop_fields": ["logprobs", "top_logprobs", "logit_bias"]},
+        "groq",
+        meters_per_model=True,
+    ),
+    Provider("xai", "xAI", "https://api.x.ai/v1", (CHAT, RESPONSES), prices="x-ai", meters_per_model=True),
+    Provider(
+        "cerebras",
+        "Cerebras",
+        "https://api.cerebras.ai/v1",
+        quirks=_OPEN_WEIGHTS | _STRICT,
+        prices="cerebras",
+        meters_per_model=True,
+    ),
+    Provider("together", "Together AI", "https://api.together.xyz/v1", quirks=_OPEN_WEIGHTS, prices="together"),
+    Provider(
+        "fireworks", "Fireworks AI", "https://api.fireworks.ai/inference/v1", quirks=_OPEN_WEIGHTS, prices="fireworks"
+    ),
+    Provider(
+        "perplexity",
+        "Perplexity",
+        "https://api.perplexity.ai",
+        quirks={"merge_messages": True},  # its API demands alternating roles
+        prices="perplexity",
+        meters_per_model=True,
+    ),
+    Provider("huggingface", "Hugging Face", "https://router.huggingface.co/v1", quirks=_OPEN_WEIGHTS),
+    Provider(
+        "moonshot",
+        "Moonshot AI",
+        "https://api.moonshot.ai/v1",
+        quirks={"developer_role": "as_system"},
+        prices="moonshotai",
+    ),
+    Provider("zai", "Z.ai", "https://api.z.ai/api/paas/v4", quirks={"developer_role": "as_system"}, prices="zai"),
+    Provider("nvidia", "NVIDIA NIM", "https://integrate.api.nvidia.com/v1", quirks=_OPEN_WEIGHTS),
+    Provider(
+        "ollama",
+        "Ollama",
+        "http://localhost:11434/v1",
+        (CHAT, RESPONSES, MESSAGES),
+        _LOCAL | {"token_limit_field": "max_tokens"},  # it ignores max_completion_tokens without a word
+        local=True,
+    ),
+    Provider("llamacpp", "llama.cpp", "http://127.0.0.1:8080/v1", (CHAT, RESPONSES, MESSAGES), _LOCAL, local=True),
+    Provider("vllm", "vLLM", "http://127.0.0.1:8000/v1", (CHAT, RESPONSES, MESSAGES), _LOCAL, local=True),
+    Provider("lmstudio", "LM Studio", "http://localhost:1234/v1", (CHAT, RESPONSES, MESSAGES), _LOCAL, local=True),
+    Provider(
+        "dmr",
+        "Docker Model Runner",
+        "http://localhost:12434/engines/v1",
+        (CHAT, RESPONSES, MESSAGES),
+        _LOCAL,
+        local=True,
+    ),
+    Provider("demo", "Demo (no model; answers in-process)", "demo://in-process/v1", local=True),
+    Provider("custom", "Custom", "", (CHAT, RESPONSES, MESSAGES, GEMINI), {"merge_messages": True}),
+)
+
+CATALOG = {provider.id: provider for provider in _ENTRIES}

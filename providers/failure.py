@@ -1,0 +1,37 @@
+"""Why an attempt failed, in the terms that routing and health decide on."""
+
+import enum
+from dataclasses import dataclass, field
+from typing import Any
+
+from providers.wire.errors import Category, Problem
+
+
+class Blame(enum.Enum):
+    REQUEST = enum.auto()  # this model will not take this request
+    CONTEXT = enum.auto()
+    POLICY = enum.auto()
+    ACCOUNT = enum.auto()  # a bad credential, or no credit
+    RATE_LIMIT = enum.auto()
+    NO_MODEL = enum.auto()
+    SERVER = enum.auto()  # 5xx, overload, loading, or a reply that is unreadable or cut
+    NETWORK = enum.auto()
+    TIMEOUT = enum.auto()
+    EMPTY = enum.auto()
+    CHANCE = enum.auto()  # this one generation went wrong, on a server that is well
+    OUTPUT = enum.auto()  # the reply breaks the client's schema
+    OURS = enum.auto()  # the gateway's own fault, or the client went away
+
+
+@dataclass(frozen=True)
+class Failure:
+    blame: Blame
+    category: Category
+    message: str  # with credentials and account ids removed
+    code: str | None = None
+    wait: float | None = None  # seconds, if the upstream stated them
+    details: dict[str, Any] = field(default_factory=dict)
+
+    @classmethod
+    def of_request(cls, problem: Problem) -> "Failure":
+        return cls(Blame.REQUEST, problem.category, problem.message)

@@ -1,0 +1,181 @@
+from typing import Any
+
+import msgspec
+from django.core.validators import MinValueValidator
+from django.db import models
+
+from providers.catalog import CATALOG, CHAT, GEMINI, MESSAGES, RESPONSES, Provider
+from providers.secrets import decrypt, encrypt
+from providers.urls import api_root
+
+
+class Revision(models.Model):
+    """A counter that moves in the same transaction as the rows it stands for. Every process polls it."""
+
+    CONFIG, HOLDS = "config", "holds"
+
+    name = models.CharField(max_length=20, primary_key=True)
+    value = models.BigIntegerField(default=0)
+
+    class Meta:
+        default_permissions = ()
+
+    def __str__(self) -> str:
+        return f"{self.name} {self.value}"
+
+    @classmethod
+    def bump(cls, name: str) -> None:
+        if not cls.objects.filter(name=name).update(value=models.F("value") + 1):
+            cls.objects.get_or_create(name=name)
+            cls.bump(name)
+
+
+def provider_choices() -> list[tuple[str, str]]:
+    """A callable, so that a new catalog entry needs no migration."""
+    return [(provider.id, provider.name) for provider in CATALOG.values()]
+
+
+class Connection(models.Model):
+    """One account with one provider."""
+
+    name = models.CharField(max_length=100, unique=True, help_text="Clients and combos call its models as name/model.")
+    provider = models.CharField(max_length=40, choices=provider_choices)
+    protocol = models.CharField(
+        max_length=20,
+        blank=True,
+        choices=[(CHAT, "Chat Completions"), (RESPONSES, "Responses"), (MESSAGES, "Messages"), (GEMINI, "Gemini")],
+        help_text="Leave empty for the provider's usual one.",
+    )
+    base_url = models.CharField("base URL", max_length=500, blank=True, help_text="Leave empty for the provider's own.")
+    auth = models.CharField(
+        "send the key as",
+        max_length=20,
+        blank=True,
+        choices=[
+            ("bearer", "Authorization: Bearer"),
+            ("x-api-key", "x-api-key"),
+            ("api-key", "api-key"),
+            ("x-goog-api-key", "x-goog-api-key"),
+        ],
+        help_text="Leave empty for the provider's usual header.",
+    )
+    encrypted_api_key = models.TextField(blank=True, editable=False)
+    encrypted_headers = models.TextField(blank=True, editable=False)
+    quirks = models.JSONField(default=dict, blank=True)
+    enabled = models.BooleanField(default=True)
+    listed_models = models.JSONField(default=list, editable=False, help_text="As last fetched from the provider.")
+    updated_at = models.DateTimeField(auto_now=True)
+
+    class Meta:
+        ordering = ["name"]
+
+    def __str__(self) -> str:
+        return self.name
+
+    @property
+    def catalog_entry(self) -> Provider:
+        return CATALOG[self.provider]
+
+    @property
+    def protocol_name(self) -> str:
+        return self.protocol or self.catalog_entry.protocols[0]
+
+    @property
+    def api_root(self) -> str:
+        return api_root(self.catalog_entry, self.protocol_name, self.base_url)
+
+    # Methods rather than properties, so that nothing decrypts a credential by merely looking at a connection.
+
+    def read_api_key(self) -> str:
+        return decrypt(self.encrypted_api_key).decode() if self.encrypted_api_key else ""
+
+    def store_api_key(self, api_key: str) -> None:
+        self.encrypted_api_key = encrypt(api_key.encode()) if api_key else ""
+
+    def read_headers(self) -> dict[str, str]:
+        return (
+            msgspec.json.decode(decrypt(self.encrypted_headers), type=dict[str, str]) if self.encrypted_headers else {}
+        )
+
+    def store_headers(self, headers: dict[str, str]) -> None:
+        self.encrypted_headers = encrypt(msgspec.json.encode(headers)) if headers else ""
+
+
+def _price(label: str, help_text: str = "") -> "models.FloatField[float | None, float | None]":
+    return models.FloatField(
+        label,
+        null=True,
+        blank=True,
+        validators=[MinValueValidator(0)],
+        help_text=f"USD per million tokens. {help_text}",
+    )
+
+
+class ModelProfile(models.Model):
+    """What the operator knows of one model on one connection. Anything left empty comes from genai-prices."""
+
+    connection = models.ForeignKey(Connection, models.CASCADE, related_name="profiles")
+    name = models.CharField("model", max_length=200)
+    context_window = models.PositiveIntegerField(null=True, blank=True, validators=[MinValueValidator(1)])
+    max_output_tokens = models.PositiveIntegerField(null=True, blank=True, validators=[MinValueValidator(1)])
+    input_price = _price("input price")
+    output_price = _price("output price")
+    cache_read_price = _price("cache read price", "By default, the input price.")
+    cache_write_price = _price("cache write price", "By default, the input price.")
+    quirks = models.JSONField(default=dict, blank=True)
+    adopted_merge = models.BooleanField(null=True, editable=False, help_text="merge_messages, as adopted from a probe.")
+    adopted_run = models.PositiveBigIntegerField(
+        null=True, editable=False, help_text="The probe run that it came from."
+    )
+
+    class Meta:
+        ordering = ["connection", "name"]
+        constraints = [models.UniqueConstraint(fields=["connection", "name"], name="one_profile_per_model")]
+
+    def __str__(self) -> str:
+        return f"{self.connection}/{self.name}"
+
+    @property
+    def quirks_in_force(self) -> dict[str, Any]:
+        quirks: dict[str, Any] = self.quirks
+        return quirks if self.adopted_merge is None else quirks | {"merge_messages": self.adopted_merge}
+
+
+class HoldRow(models.Model):
+    """A row outlives `until`, keeping the back-off level, until a trial request succeeds."""
+
+    until = models.DateTimeField()
+    since = models.DateTimeField()
+    level = models.PositiveSmallIntegerField(default=0, help_text="How many times the wait has doubled.")
+    binding = models.BooleanField(default=False, help_text="The upstream itself stated the wait.")
+    category = models.CharField(max_length=50)
+    reason = models.TextField()
+
+    class Meta:
+        abstract = True
+
+
+class Cooldown(HoldRow):
+    """Holds a whole connection."""
+
+    connection = models.OneToOneField(Connection, models.CASCADE)
+
+    class Meta:
+        ordering = ["-until"]
+
+    def __str__(self) -> str:
+        return str(self.connection)
+
+
+class Lockout(HoldRow):
+    """Holds one model on one connection."""
+
+    connection = models.ForeignKey(Connection, models.CASCADE)
+    model = models.CharField(max_length=200)
+
+    class Meta:
+        ordering = ["-until"]
+        constraints = [models.UniqueConstraint(fields=["connection", "model"], name="one_lockout_per_model")]
+
+    def __str__(self) -> str:
+        return f"{self.connection}/{self.model}"

@@ -1,0 +1,115 @@
+"""An upstream's bytes in, the client's frames out. A stream and a whole reply take the same road."""
+
+import msgspec
+
+from providers.wire.decoder import Decoder
+from providers.wire.errors import Garbled, UpstreamError
+from providers.wire.events import Finish
+from providers.wire.json import loads
+from providers.wire.protocol import Frame, Protocol
+from providers.wire.request import Translator
+from providers.wire.sse import Framer
+
+MAX_REPLY_BYTES = 64 * 1024 * 1024
+_BOM = b"\xef\xbb\xbf"
+_UNREADABLE = (msgspec.DecodeError, RecursionError, LookupError, TypeError, AttributeError, ValueError)
+
+
+class ReplyReader:
+    """Raises Garbled, UpstreamError, or Unsupported if the client's protocol cannot express the reply."""
+
+    def __init__(self, protocol: Protocol, decoder: Decoder, translator: Translator | None) -> None:
+        self.decoder = decoder
+        self.frames: list[Frame] = []  # those not yet taken
+        self.ready = 0  # how many of them may go out before the verdict
+        self.body: bytes | None = None  # a whole reply in the client's own protocol, byte for byte
+        self.is_stream: bool | None = None  # known from the first byte, as content types are often wrong
+        self._protocol, self._translator = protocol, translator
+        self._framer = Framer()
+        self._whole = bytearray()
+        self._held = 0
+
+    def feed(self, chunk: bytes) -> None:
+        self._held += len(chunk)
+        if self._held > MAX_REPLY_BYTES or self.decoder.size > MAX_REPLY_BYTES:
+            raise Garbled(f"the reply is larger than the limit of {MAX_REPLY_BYTES >> 20} MiB")
+        if self.is_stream is None:
+            chunk = chunk.lstrip(_BOM + b" \t\r\n")
+            if not chunk:
+                return
+            if chunk.startswith(b"<"):
+                raise Garbled("the reply is a web page")
+            self.is_stream = not chunk.startswith((b"{", b"["))
+        if self.is_stream:
+            self._read_events(self._framer.feed(chunk))
+        else:
+            self._whole += chunk
+
+    def take_ready(self) -> list[Frame]:
+        taken, self.frames = self.frames[: self.ready], self.frames[self.ready :]
+        self.ready = self._held = 0
+        return taken
+
+    def close(self, *, assume_terminal: bool = False) -> Finish:
+        """No more bytes will come."""
+        if not self.is_stream:
+            self._read_whole()
+        elif last := self._framer.close():
+            try:
+                self._read_events(last)
+            except Garbled:
+                if not self.decoder.complete:  # after the terminal, half an event takes nothing from the reply
+                    raise Garbled("the reply ended in the middle of an event") from None
+        if assume_terminal:
+            self.decoder.done()
+        finish = self.decoder.close()
+        if self._translator:
+            self.frames += self._translator.frames(self.decoder.events)
+        return finish
+
+    def _read_events(self, events: list[tuple[bytes, bytes]]) -> None:
+        decoder, translator, frames = self.decoder, self._translator, self.frames
+        try:
+            for name, data in events:
+                if name == b"error":
+                    raise UpstreamError(loads(data) if data.startswith(b"{") else data.decode(errors="replace"))
+                if data == b"[DONE]":
+                    decoder.done()
+                    continue
+                if name == b"ping":
+                    continue
+                payload = loads(data)
+                if name and "type" not in payload:
+                    payload["type"] = name.decode()
+                decoder.feed(payload)
+                if translator:
+                    frames += translator.frames(decoder.events)
+                else:
+                    frames.append((payload, data))
+                decoder.events.clear()
+                if decoder.has_content and not decoder.ending:
+                    self.ready = len(frames)
+        except _UNREADABLE as error:
+            raise Garbled(f"an event cannot be read ({_cause(error)})") from error
+
+    def _read_whole(self) -> None:
+        if not self._whole:
+            raise Garbled("the reply has no body")
+        try:
+            whole = loads(self._whole)
+            # Gemini without alt=sse streams one JSON array.
+            for body in whole if isinstance(whole, list) else (whole,):
+                for payload in self._protocol.unfold(body):
+                    self.decoder.feed(payload)
+                    if not self._translator:
+                        self.frames.append((payload, None))
+        except _UNREADABLE as error:
+            raise Garbled(f"the reply cannot be read ({_cause(error)})") from error
+        self.decoder.done()
+        if not self._translator and isinstance(whole, dict):
+            self.body = bytes(self._whole)
+
+
+def _cause(error: Exception) -> str:
+    """Never the offending value: this goes into the log, and replies do not."""
+    return str(error) if isinstance(error, msgspec.DecodeError) else "it is not in the protocol's shape"
