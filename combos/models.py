@@ -1,12 +1,21 @@
+from collections.abc import Collection, Sequence
+
+from django.core.exceptions import ValidationError
 from django.core.validators import MaxValueValidator, MinValueValidator
 from django.db import models
+from django.dispatch import receiver
+
+from combos.validation import Directory, check_overrides
+from providers.models import Connection
+from providers.rules import Problems, finite, routing_name, stored
+from providers.validation import renaming
 
 _DAY = 86_400
 
 
 def _seconds(default: float, help_text: str, least: float = 0.01) -> "models.FloatField[float, float]":
     return models.FloatField(
-        default=default, validators=[MinValueValidator(least), MaxValueValidator(_DAY)], help_text=help_text
+        default=default, validators=[finite, MinValueValidator(least), MaxValueValidator(_DAY)], help_text=help_text
     )
 
 
@@ -25,7 +34,9 @@ class Combo(models.Model):
         LIVE = "live", "Live: relay the stream as it comes"
         WHOLE = "whole", "Whole: hold the reply until it is complete"
 
-    name = models.CharField(max_length=100, unique=True, help_text="What clients put in the model field.")
+    name = models.CharField(
+        max_length=100, unique=True, validators=[routing_name], help_text="What clients put in the model field."
+    )
     strategy = models.CharField(
         max_length=20,
         choices=Strategy,
@@ -82,6 +93,17 @@ class Combo(models.Model):
     def __str__(self) -> str:
         return self.name
 
+    def clean(self) -> None:
+        """Targets are rows of their own, and are checked together by `check_targets`."""
+        self.attempt_overrides = [] if self.attempt_overrides is None else self.attempt_overrides
+        problems, before = Problems(), stored(self)
+        with problems.of("name"):
+            if before and before.name != self.name:
+                renaming.send(Combo, row=before)
+        with problems.of("attempt_overrides"):
+            check_overrides(self.attempt_overrides)
+        problems.raise_any()
+
 
 class Target(models.Model):
     combo = models.ForeignKey(Combo, models.CASCADE, related_name="targets")
@@ -94,3 +116,40 @@ class Target(models.Model):
 
     def __str__(self) -> str:
         return self.target
+
+
+def stored_directory(without: Combo | None = None) -> Directory:
+    combos: dict[str, list[str]] = {}
+    for name, target in Combo.objects.exclude(pk=without and without.pk).values_list("name", "targets__target"):
+        combos.setdefault(name, []).extend([target] if target else [])
+    return Directory(set(Connection.objects.values_list("name", flat=True)), combos)
+
+
+def directory_with(combo: Combo, targets: Sequence[str]) -> Directory:
+    """The names as they will be once `combo`, which may be new or renamed, is saved with `targets`."""
+    others = stored_directory(without=combo)
+    return Directory(others.connections, {**others.combos, combo.name: targets})
+
+
+def check_targets(combo: Combo, targets: Sequence[str]) -> None:
+    if messages := [message for _, message in directory_with(combo, targets).problems_of(combo.name)]:
+        raise ValidationError(messages)
+
+
+def check_unused(rows: Collection[Connection | Combo]) -> None:
+    """Refuses to let `rows` be deleted or renamed while a combo that is not among them has one as a target."""
+    combos = {row.name for row in rows if isinstance(row, Combo)}
+    connections = {row.name for row in rows if isinstance(row, Connection)}
+    users: dict[str, set[str]] = {}
+    for user, target in Target.objects.values_list("combo__name", "target"):
+        name, slash, _ = target.partition("/")
+        if user not in combos and name in (connections if slash else combos):
+            users.setdefault(name, set()).add(user)
+    if users:
+        message = "{!r} is still a target of: {}. Change that first."
+        raise ValidationError([message.format(name, ", ".join(sorted(users[name]))) for name in sorted(users)])
+
+
+@receiver(renaming)
+def _keep_names_in_use(row: Connection | Combo, **_: object) -> None:
+    check_unused([row])

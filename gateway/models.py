@@ -4,6 +4,10 @@ import secrets
 from django.core.validators import MinValueValidator
 from django.db import models as db
 
+from combos.validation import Directory
+from gateway.validation import check_key
+from providers.rules import finite, one_line
+
 
 def hash_secret(secret: str) -> str:
     """A fast hash will do: generated secrets hold 192 random bits, and every request has one checked."""
@@ -18,7 +22,7 @@ class ClientKey(db.Model):
         MONTH = "month", "Per month (UTC)"
         TOTAL = "total", "In total"
 
-    name = db.CharField(max_length=100, unique=True)
+    name = db.CharField(max_length=100, unique=True, validators=[one_line])
     secret_hash = db.CharField(max_length=64, unique=True, editable=False)
     hint = db.CharField(max_length=12, editable=False, help_text="Enough of the secret to recognise it by.")
     models = db.JSONField(
@@ -33,7 +37,7 @@ class ClientKey(db.Model):
         "budget (USD)",
         null=True,
         blank=True,
-        validators=[MinValueValidator(0)],
+        validators=[finite, MinValueValidator(0)],
         help_text="A key with a budget can use only models whose price is known.",
     )
     budget_period = db.CharField(max_length=10, choices=Period, default=Period.MONTH)
@@ -41,11 +45,17 @@ class ClientKey(db.Model):
     revoked = db.BooleanField(default=False)
     created_at = db.DateTimeField(auto_now_add=True)
 
+    directory: Directory | None = None  # what `models` is checked against, if not the stored names
+
     class Meta:
         ordering = ["name"]
 
     def __str__(self) -> str:
         return self.name
+
+    def clean(self) -> None:
+        self.models = [] if self.models is None else self.models
+        check_key(self)
 
     def set_secret(self, secret: str | None = None) -> str:
         """Generates one if none is given. The caller shows it once; only its hash is kept."""

@@ -5,8 +5,10 @@ from django.core.validators import MinValueValidator
 from django.db import models
 
 from providers.catalog import CATALOG, CHAT, GEMINI, MESSAGES, RESPONSES, Provider
+from providers.rules import Problems, finite, one_line, routing_name, stored
 from providers.secrets import decrypt, encrypt
 from providers.urls import api_root
+from providers.validation import check_connection, check_quirks
 
 
 class Revision(models.Model):
@@ -38,7 +40,12 @@ def provider_choices() -> list[tuple[str, str]]:
 class Connection(models.Model):
     """One account with one provider."""
 
-    name = models.CharField(max_length=100, unique=True, help_text="Clients and combos call its models as name/model.")
+    name = models.CharField(
+        max_length=100,
+        unique=True,
+        validators=[routing_name],
+        help_text="Clients and combos call its models as name/model.",
+    )
     provider = models.CharField(max_length=40, choices=provider_choices)
     protocol = models.CharField(
         max_length=20,
@@ -72,6 +79,11 @@ class Connection(models.Model):
     def __str__(self) -> str:
         return self.name
 
+    def clean(self) -> None:
+        self.base_url = self.base_url.strip()
+        self.quirks = {} if self.quirks is None else self.quirks
+        check_connection(self)
+
     @property
     def catalog_entry(self) -> Provider:
         return CATALOG[self.provider]
@@ -90,6 +102,7 @@ class Connection(models.Model):
         return decrypt(self.encrypted_api_key).decode() if self.encrypted_api_key else ""
 
     def store_api_key(self, api_key: str) -> None:
+        api_key = api_key.strip()
         self.encrypted_api_key = encrypt(api_key.encode()) if api_key else ""
 
     def read_headers(self) -> dict[str, str]:
@@ -98,6 +111,7 @@ class Connection(models.Model):
         )
 
     def store_headers(self, headers: dict[str, str]) -> None:
+        headers = {name.strip(): value.strip() for name, value in headers.items()}
         self.encrypted_headers = encrypt(msgspec.json.encode(headers)) if headers else ""
 
 
@@ -106,7 +120,7 @@ def _price(label: str, help_text: str = "") -> "models.FloatField[float | None, 
         label,
         null=True,
         blank=True,
-        validators=[MinValueValidator(0)],
+        validators=[finite, MinValueValidator(0)],
         help_text=f"USD per million tokens. {help_text}",
     )
 
@@ -115,7 +129,7 @@ class ModelProfile(models.Model):
     """What the operator knows of one model on one connection. Anything left empty comes from genai-prices."""
 
     connection = models.ForeignKey(Connection, models.CASCADE, related_name="profiles")
-    name = models.CharField("model", max_length=200)
+    name = models.CharField("model", max_length=200, validators=[one_line])
     context_window = models.PositiveIntegerField(null=True, blank=True, validators=[MinValueValidator(1)])
     max_output_tokens = models.PositiveIntegerField(null=True, blank=True, validators=[MinValueValidator(1)])
     input_price = _price("input price")
@@ -134,6 +148,21 @@ class ModelProfile(models.Model):
 
     def __str__(self) -> str:
         return f"{self.connection}/{self.name}"
+
+    def clean(self) -> None:
+        self.quirks = {} if self.quirks is None else self.quirks
+        problems = Problems()
+        with problems.of("quirks"):
+            check_quirks(self.quirks)
+        problems.raise_any()
+        self._end_adoption_if_overruled()
+
+    def _end_adoption_if_overruled(self) -> None:
+        """The operator's later choice wins. One that was already there when the run was adopted does not."""
+        chosen = self.quirks.get("merge_messages")
+        before = stored(self) if chosen is not None and self.adopted_merge is not None else None
+        if before and before.quirks.get("merge_messages") != chosen:
+            self.adopted_merge = self.adopted_run = None
 
     @property
     def quirks_in_force(self) -> dict[str, Any]:

@@ -1,0 +1,96 @@
+"""The rules for a combo's targets and overrides. Nothing here reads the database."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from django.core.exceptions import ValidationError
+
+from providers.catalog import CATALOG
+from providers.rules import quoted, storable_json, suggestion
+from providers.wire.errors import InvalidRequest
+
+MAX_NESTING = 5
+MAX_MODEL_LENGTH = 200
+
+
+@dataclass
+class Directory:
+    """The names that a target may use: as stored, or as they will be once a config file is applied."""
+
+    connections: Collection[str]
+    combos: Mapping[str, Sequence[str]]  # with the targets of each
+
+    def problem_with(self, target: str) -> str | None:
+        """Why `target` is neither a combo, nor connection/model, nor provider/model."""
+        source, slash, model = target.partition("/")
+        known = source in self.connections or source in CATALOG
+        if not slash:
+            if target in self.combos:
+                return None
+            usage = f"Name a model on it, as {source}/MODEL." if known else "A model is written connection/model."
+            return f"No combo is called {quoted(target)}.{suggestion(target, () if known else self.combos, usage)}"
+        if not known:
+            hint = suggestion(source, [*self.connections, *CATALOG])
+            return f"No connection or provider is called {quoted(source)}.{hint}"
+        if not 0 < len(model) <= MAX_MODEL_LENGTH or model != model.strip() or not model.isprintable():
+            return f"Follow {source}/ directly with a model's name, of at most {MAX_MODEL_LENGTH} characters."
+        return None
+
+    def problems_of(self, combo: str) -> Iterator[tuple[int | None, str]]:
+        """What is wrong with a combo's targets, each with the index of the target at fault, if one is."""
+        if not self.combos[combo]:
+            yield None, "A combo needs at least one target."
+        for index, target in enumerate(self.combos[combo]):
+            if problem := self.problem_with(target):
+                yield index, problem
+            elif target.endswith("/*"):
+                yield index, "A target names one model, so it cannot be a wildcard."
+        if problem := self._nesting_problem(combo):
+            yield None, problem
+
+    def _nesting_problem(self, combo: str) -> str | None:
+        chain = _longest_chain(combo, self._children)
+        if combo in chain[1:]:
+            return f"Combos cannot form a cycle: {' -> '.join(chain)}."
+        chain = _longest_chain(combo, self._parents)[:0:-1] + chain
+        # A name that comes twice is some other combo's cycle, and is reported there.
+        if len(set(chain)) == len(chain) > MAX_NESTING:
+            return f"Combos can be nested at most {MAX_NESTING} deep: {' -> '.join(chain)}."
+        return None
+
+    @cached_property
+    def _children(self) -> dict[str, list[str]]:
+        return {name: [target for target in targets if target in self.combos] for name, targets in self.combos.items()}
+
+    @cached_property
+    def _parents(self) -> dict[str, list[str]]:
+        parents = defaultdict(list)
+        for name, children in self._children.items():
+            for child in children:
+                parents[child].append(name)
+        return parents
+
+
+def _longest_chain(start: str, links: Mapping[str, Sequence[str]]) -> list[str]:
+    """It ends early when it is back at `start`, or is already too long."""
+    chains = {start: [start]}
+    for _ in range(MAX_NESTING):
+        longer = {linked: [*chain, linked] for name, chain in chains.items() for linked in links.get(name, ())}
+        if start in longer:
+            return longer[start]
+        chains = longer or chains
+    return next(iter(chains.values()))
+
+
+def check_overrides(overrides: object) -> None:
+    storable_json(overrides)
+    if overrides == []:
+        return
+    from combos.overrides import read_overrides
+
+    try:
+        read_overrides(overrides)
+    except InvalidRequest as error:
+        raise ValidationError(error.message) from None
