@@ -1,0 +1,132 @@
+"""Schedules, runs and results of the merge probe. Evidence holds names, so it outlives what it mentions."""
+
+from typing import Any
+
+from django.core.exceptions import ValidationError
+from django.db import models
+from django.utils import timezone
+
+from evidence.probes.cron import cron_fields
+from evidence.probes.names import Refused, target_names
+
+
+class ProbeSchedule(models.Model):
+    name = models.CharField(max_length=100, unique=True)
+    targets = models.JSONField(
+        default=list, blank=True, help_text="Each is provider/model or connection/model, and costs 8 short requests."
+    )
+    cron = models.CharField(
+        max_length=60, help_text='Minute, hour, day of month, month and day of week, in UTC. "0 3 * * *" is nightly.'
+    )
+    enabled = models.BooleanField(default=True)
+    covered_until = models.DateTimeField(
+        default=timezone.now, editable=False, help_text="Every due time up to here has had its run."
+    )
+
+    class Meta:
+        ordering = ["name"]
+
+    def __str__(self) -> str:
+        return self.name
+
+    def clean(self) -> None:
+        errors = {}
+        if not isinstance(self.targets, list) or not all(isinstance(target, str) for target in self.targets):
+            errors["targets"] = "Give a list of provider/model names."
+        else:
+            try:
+                self.targets = target_names(self.targets)
+            except Refused as refusal:
+                errors["targets"] = str(refusal)
+        try:
+            if self.cron:  # the field itself reports a missing one
+                cron_fields(self.cron)
+        except ValueError as error:
+            errors["cron"] = str(error)
+        if errors:
+            raise ValidationError(errors)
+
+
+class ProbeRun(models.Model):
+    class Status(models.TextChoices):
+        QUEUED = "queued"
+        RUNNING = "running"
+        FINISHED = "finished"
+        SKIPPED = "skipped"  # for want of the opt-in
+        REFUSED = "refused"  # because of its target list
+        FAILED = "failed"
+        DIED = "died", "Worker died"
+
+    status = models.CharField(max_length=10, choices=Status, default=Status.QUEUED, db_index=True)
+    message = models.TextField(blank=True, help_text="Why it did not finish.")
+    targets = models.JSONField(default=list)
+    schedule = models.CharField(max_length=100, blank=True)
+    started_by = models.CharField(max_length=150, help_text='A user, "schedule" or "command".')
+    commit = models.CharField(max_length=80, blank=True)
+    created_at = models.DateTimeField(default=timezone.now)
+    seen_at = models.DateTimeField(default=timezone.now, help_text="The last sign of life from its process.")
+    finished_at = models.DateTimeField(null=True, blank=True)
+
+    class Meta:
+        ordering = ["-id"]
+        constraints = [
+            models.UniqueConstraint(fields=["status"], condition=models.Q(status="running"), name="one_run_at_a_time")
+        ]
+
+    def __str__(self) -> str:
+        return f"Run {self.pk}"
+
+
+class ProbeResult(models.Model):
+    """One variant of one scenario on one target. It holds no credential and no words of the upstream's."""
+
+    class Variant(models.TextChoices):
+        PRESERVE = "preserve"
+        MERGE = "merge_system_user", "Merge"
+
+    class Outcome(models.TextChoices):
+        ACCEPTED = "accepted"
+        ROLE_REJECTED = "role_rejected", "Roles rejected"
+        AUTH_REJECTED = "auth_rejected", "Credential rejected"
+        RATE_LIMITED = "rate_limited", "Rate limited"
+        EMPTY = "empty"
+        TIMEOUT = "timeout", "Timed out"
+        ENDPOINT_ERROR = "endpoint_error", "Endpoint error"
+        NOT_APPLICABLE = "not_applicable", "Not applicable"
+        SETUP_ERROR = "setup_error", "Set-up error"
+
+    run = models.ForeignKey(ProbeRun, models.PROTECT, related_name="results")
+    date = models.DateTimeField(default=timezone.now)
+    commit = models.CharField(max_length=80)
+    provider = models.CharField(max_length=40)
+    connection = models.CharField(max_length=100, blank=True)
+    model = models.CharField(max_length=200)
+    api_path = models.CharField(max_length=500, blank=True)
+    scenario = models.CharField(max_length=30)
+    variant = models.CharField(max_length=20, choices=Variant)
+    requests = models.PositiveSmallIntegerField(default=0, help_text="Inference requests sent.")
+    blocked = models.PositiveSmallIntegerField(default=0, help_text="Further ones that the budget stopped.")
+    status = models.PositiveSmallIntegerField(null=True)
+    outcome = models.CharField(max_length=20, choices=Outcome)
+    stream_end = models.CharField(max_length=20, blank=True)
+    markers_ok = models.BooleanField(null=True)
+    input_tokens = models.PositiveBigIntegerField(null=True)
+    output_tokens = models.PositiveBigIntegerField(null=True)
+    notes = models.TextField(blank=True)
+
+    class Meta:
+        ordering = ["id"]
+        default_permissions = ("view",)
+        constraints = [
+            models.UniqueConstraint(
+                fields=["provider", "connection", "model", "run", "scenario", "variant"], name="one_result_per_variant"
+            )
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.connection or self.provider}/{self.model} {self.scenario} {self.variant}"
+
+    def save(self, *args: Any, **kwargs: Any) -> None:
+        if not self._state.adding:
+            raise TypeError("Evidence is never edited.")
+        super().save(*args, **kwargs)

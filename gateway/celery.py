@@ -1,0 +1,20 @@
+"""The Celery app. `serve` runs its worker as `python -m celery -A gateway.celery worker -B --pool solo`.
+
+Any number of workers and beats may share one database and broker. Beat is a child process of the worker, so
+whoever kills the worker must kill its process group.
+"""
+
+import os
+
+from celery import Celery
+from django.conf import settings
+
+os.environ.setdefault("DJANGO_SETTINGS_MODULE", "gateway.settings")
+# Django's checks would load every view into the worker, which serves none.
+os.environ.setdefault("CELERY_SKIP_CHECKS", "1")
+
+if not settings.REDIS_URL:
+    settings.BROKER_FOLDER.mkdir(exist_ok=True)
+
+app = Celery("turnout", include=["evidence.tasks"])
+app.config_from_object(settings, namespace="CELERY")
