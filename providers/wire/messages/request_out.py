@@ -1,0 +1,152 @@
+"""A lowered conversation, written as a Messages request."""
+
+from collections.abc import Sequence
+
+from providers.wire.conversation import (
+    EFFORT_BUDGETS,
+    Conversation,
+    Media,
+    Message,
+    OutputFormat,
+    Thinking,
+    Tool,
+    ToolChoice,
+)
+from providers.wire.errors import Unsupported
+from providers.wire.json import Json, present, to_text
+from providers.wire.messages.blocks_out import marked, write_blocks
+from providers.wire.messages.patch import SAMPLING
+from providers.wire.messages.schemas import as_grammar, as_tool_input
+from providers.wire.messages.thinking import with_budget_in_range, with_turn_checked, without_thinking
+from providers.wire.protocol import Destination
+
+DEFAULT_MAX_TOKENS = 32000  # every current Claude model can write this much
+BLANK_MESSAGE = "(empty)"
+_JSON_ONLY = "Reply with JSON and nothing else: no code fence and no commentary."
+_MAX_CACHE_MARKS = 4
+
+
+def write_request(conversation: Conversation, destination: Destination) -> Json:
+    system, messages = _messages(conversation.messages, destination)
+    limit = destination.clamp("max_tokens", conversation.max_tokens) or destination.max_output_tokens
+    body: Json = {"model": destination.model, "max_tokens": limit or DEFAULT_MAX_TOKENS, "messages": messages}
+    if conversation.tools:
+        body |= _tool_fields(conversation, destination)
+    if conversation.thinking:
+        body = _with_thinking(body, conversation.thinking, destination)
+    if conversation.output:
+        _ask_for_json(body, system, conversation.output, destination)
+    if system:
+        body["system"] = system
+    body |= _sampling(conversation, body, destination)
+    if stops := [stop for stop in conversation.stop if stop.strip()]:
+        body["stop_sequences"] = stops
+    if len(stops) < len(conversation.stop):
+        destination.note("dropped blank stop sequences")
+    if conversation.cache_key:
+        destination.note("dropped prompt_cache_key")
+    if destination.stream:
+        body["stream"] = True
+    _limit_cache_marks(body, destination)
+    return body
+
+
+def _messages(given: Sequence[Message], destination: Destination) -> tuple[list[Json], list[Json]]:
+    """The system prompt's blocks, and the turns, with each run of one role as one message."""
+    system: list[Json] = []
+    turns: list[Json] = []
+    for message in given:
+        role, blocks = message.role, write_blocks(message.parts, destination)
+        if role == "assistant" and (media := [part for part in message.parts if type(part) is Media]):
+            raise Unsupported(f"{media[0].describe()} in an assistant message")
+        if role == "system" and not turns:
+            system += blocks
+        elif turns and turns[-1]["role"] == role:
+            turns[-1]["content"] += blocks
+        elif blocks or role == "user":
+            turns.append({"role": role, "content": blocks})
+    if not turns or turns[-1]["role"] == "assistant":  # it would be taken for a prefill
+        turns.append({"role": "user", "content": []})
+    for turn in turns:
+        if not turn["content"]:
+            destination.note("blank user message replaced by a note")
+            turn["content"].append({"type": "text", "text": BLANK_MESSAGE})
+    return system, turns
+
+
+def _tool_fields(conversation: Conversation, destination: Destination) -> Json:
+    tools: Sequence[Tool] = conversation.tools
+    choice: Json | None = None
+    match conversation.tool_choice:
+        case ToolChoice(mode="required", names=(name,)):
+            choice = {"type": "tool", "name": name}
+        case ToolChoice(mode=mode, names=names):
+            choice = {"type": "any" if mode == "required" else mode}
+            if names:
+                tools = [tool for tool in tools if tool.name in names]
+    if conversation.parallel_tools is False and choice != {"type": "none"}:
+        choice = (choice or {"type": "auto"}) | {"disable_parallel_tool_use": True}
+    return present(tools=[_tool(tool, destination) for tool in tools], tool_choice=choice)
+
+
+def _tool(tool: Tool, destination: Destination) -> Json:
+    schema = as_tool_input(tool.parameters)
+    if schema is not tool.parameters:
+        destination.note("rewrote the top level of a tool schema")
+    written = present(name=tool.name, description=tool.description, input_schema=schema)
+    if tool.strict and as_grammar(schema) == schema:
+        written["strict"] = True
+    elif tool.strict:
+        destination.note("dropped tools[].strict")
+    return marked(written, tool.cache)
+
+
+def _with_thinking(body: Json, thinking: Thinking, destination: Destination) -> Json:
+    if destination.quirks.thinking_style == "effort":
+        if effort := thinking.as_effort():
+            body["output_config"] = {"effort": "low" if effort in ("none", "minimal") else effort}
+        if thinking.off:  # some of these models refuse to be told not to think
+            return body
+        body["thinking"] = {"type": "adaptive", "display": "summarized"}
+    elif thinking.off:
+        return body | {"thinking": {"type": "disabled"}}
+    else:
+        body["thinking"] = {"type": "enabled", "budget_tokens": thinking.as_budget() or EFFORT_BUDGETS["medium"]}
+    if body.get("tool_choice", {}).get("type") in ("any", "tool"):
+        return without_thinking(body, destination, "a tool call is forced")
+    return with_budget_in_range(with_turn_checked(body, destination), destination)
+
+
+def _ask_for_json(body: Json, system: list[Json], output: OutputFormat, destination: Destination) -> None:
+    """Natively where that is possible, and else in words. Either way the reply is checked against the original."""
+    if output.schema is not None and (schema := as_grammar(output.schema)):
+        if schema != output.schema:
+            destination.note("adapted the output schema")
+        body.setdefault("output_config", {})["format"] = {"type": "json_schema", "schema": schema}
+        return
+    destination.note("asked for JSON in the system prompt")
+    rule = f" It must match this JSON schema: {to_text(output.schema)}" if output.schema else ""
+    system.append({"type": "text", "text": _JSON_ONLY + rule})
+
+
+def _sampling(conversation: Conversation, body: Json, destination: Destination) -> Json:
+    settings = destination.sampling(conversation, SAMPLING)
+    if body.get("thinking", {}).get("type") in ("enabled", "adaptive"):  # a thinking model takes only its defaults
+        for name in settings:
+            destination.note(f"dropped {name}")
+        return {}
+    if isinstance(temperature := settings.get("temperature"), int | float) and temperature > 1:
+        destination.note("clamped temperature to 1")
+        settings["temperature"] = 1
+    if isinstance(top_k := settings.get("top_k"), float):  # Gemini's is a float
+        settings["top_k"] = int(top_k)
+    return settings
+
+
+def _limit_cache_marks(body: Json, destination: Destination) -> None:
+    """The last marks are kept, since each covers everything before it."""
+    places = (body.get("tools", ()), body.get("system", ()), *[turn["content"] for turn in body["messages"]])
+    marks = [block for blocks in places for block in blocks if "cache_control" in block]
+    for block in marks[:-_MAX_CACHE_MARKS]:
+        destination.note(f"dropped cache_control before the last {_MAX_CACHE_MARKS}")
+        del block["cache_control"]

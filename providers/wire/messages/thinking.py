@@ -1,0 +1,65 @@
+"""Anthropic's rules for when thinking may be on, for forwarded and translated requests alike."""
+
+from collections.abc import Sequence
+from itertools import groupby
+
+from providers.wire.json import Json, without
+from providers.wire.protocol import Destination
+
+MIN_BUDGET = 1024
+THINKING_BLOCKS = ("thinking", "redacted_thinking")
+
+
+def blocks_of(message: Json) -> Sequence[Json]:
+    content: str | list[Json] = message["content"]
+    return () if isinstance(content, str) else content
+
+
+def with_budget_in_range(body: Json, destination: Destination) -> Json:
+    """A budget is at least 1,024 and below `max_tokens`."""
+    budget, limit = _budget(body), body["max_tokens"]
+    if budget is None or MIN_BUDGET <= budget < limit:
+        return body
+    if limit <= MIN_BUDGET:
+        return without_thinking(body, destination, "max_tokens leaves no room for it")
+    fitted = max(MIN_BUDGET, min(budget, limit * 3 // 4))  # the rest is for the answer
+    destination.note(f"changed thinking budget to {fitted}")
+    return body | {"thinking": body["thinking"] | {"budget_tokens": fitted}}
+
+
+def with_turn_checked(body: Json, destination: Destination) -> Json:
+    """With a budget, the tool turn in progress must have begun with thinking. None can be made up for it."""
+    if _budget(body) is None:
+        return body
+    opening: list[Json] = []
+    turns = (message for message in reversed(body["messages"]) if message["role"] != "system")
+    for role, run in groupby(turns, lambda message: message["role"]):
+        blocks = [block for message in run for block in blocks_of(message)]
+        if role == "assistant":
+            opening = blocks
+        elif not any(block.get("type") == "tool_result" for block in blocks):
+            break
+    if not opening or any(block.get("type") in THINKING_BLOCKS for block in opening):
+        return body
+    return without_thinking(body, destination, "this tool turn has no thinking block")
+
+
+def without_thinking(body: Json, destination: Destination, reason: str) -> Json:
+    destination.note(f"turned thinking off as {reason}")
+    body = without(body, "thinking")
+    match body.get("context_management"):
+        case {"edits": list(edits)} as management:  # an edit that clears thinking is refused when there is none
+            kept = [edit for edit in edits if not _clears_thinking(edit)]
+            body["context_management"] = {**management, "edits": kept}
+    return body
+
+
+def _clears_thinking(edit: object) -> bool:
+    return isinstance(edit, dict) and str(edit.get("type")).startswith("clear_thinking")
+
+
+def _budget(body: Json) -> int | None:
+    match body.get("thinking"):
+        case {"type": "enabled", "budget_tokens": int(budget)}:
+            return budget
+    return None
