@@ -63,7 +63,7 @@ class WrongReplies(Exception):
 def measure(server, workload, seconds, helpers=(), warm_up=2):
     """Costs a workload after `warm_up` requests. The CPU time of `helpers`, such as a Redis, is counted in."""
     checked(drive(server.url, workload, requests=warm_up))
-    time.sleep(_LOG_FLUSH_SECONDS)
+    server.settle()
     server.reset_peak_memory()
     before = sum(counted.cpu_seconds() for counted in (server, *helpers))
     outcome = checked(drive(server.url, workload, seconds=seconds))

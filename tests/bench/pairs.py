@@ -8,15 +8,13 @@ from tests.bench.turnout import turnout
 from tests.bench.workloads import MODES, PAIRS, SIZES
 
 _CASES = list(itertools.product(MODES, SIZES))
+_SECONDS = {"1KB": 0.5, "200KB": 0.5, "2MB": 1.5}  # long enough for a few dozen requests
 
 
 def suite(run):
     report.heading("Protocol pairs")
     with turnout(run.upstream_url) as server:
-        cpu_ms = {
-            (mode, size): {pair: run.measure(server, f"{'-'.join(pair)}-{size}-{mode}", 0.7).cpu_ms for pair in PAIRS}
-            for mode, size in _CASES
-        }
+        cpu_ms = {case: _measure_pairs(run, server, *case) for case in _CASES}
     report.paragraph("CPU per request in ms, with 8 callers. A stream is 100 chunks, 2 ms apart.")
     report.table(
         ["Client to upstream", *(f"{size} {mode}" for mode, size in _CASES)],
@@ -26,6 +24,10 @@ def suite(run):
         *(_spread(f"{size} {mode}", cpu_ms[mode, size]) for mode, size in _CASES),
         *(_growth(mode, cpu_ms[mode, "200KB"], cpu_ms[mode, "2MB"]) for mode in MODES),
     )
+
+
+def _measure_pairs(run, server, mode, size):
+    return {pair: run.measure(server, "-".join([*pair, size, mode]), _SECONDS[size]).cpu_ms for pair in PAIRS}
 
 
 def _spread(case, cpu_ms):

@@ -31,8 +31,9 @@ def install_and_isolate():
         [sys.executable, "-m", "venv", _LITELLM],
         [_LITELLM / "bin/pip", "install", "--quiet", "--no-compile", f"litellm[proxy]=={LITELLM_VERSION}"],
     )
-    package = f"@portkey-ai/gateway@{PORTKEY_VERSION}"
-    _install(_PORTKEY, ["npm", "install", "--silent", "--ignore-scripts", "--prefix", _PORTKEY, package])
+    # With any later @hono/node-server, Portkey fails every stream with "TypeError: immutable".
+    packages = [f"@portkey-ai/gateway@{PORTKEY_VERSION}", "@hono/node-server@1.14.1"]
+    _install(_PORTKEY, ["npm", "install", "--silent", "--ignore-scripts", "--prefix", _PORTKEY, *packages])
     if any(interface.isup for name, interface in psutil.net_if_stats().items() if name != "lo"):
         if subprocess.run([*_UNSHARE, "true"]).returncode:
             raise SystemExit("The peers run only in a network namespace, and none could be made. Pass --no-peers.")

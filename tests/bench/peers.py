@@ -11,7 +11,7 @@ from tests.bench.turnout import installation, standard_config
 from tests.bench.workloads import WORKLOADS
 
 _WARM_UPS = {"small": 500, "stream": 40, "agent": 40}  # enough requests for a JIT compiler to do its work
-_SECONDS = 6
+_SECONDS = 5
 
 
 @dataclass(frozen=True)

@@ -40,7 +40,10 @@ def responses(model, pieces):
     part = {"type": "output_text", "text": "".join(pieces), "annotations": []}
     item = {"type": "message", "id": "msg_bench", "role": "assistant", "status": "completed", "content": [part]}
     usage = {"input_tokens": INPUT_TOKENS, "output_tokens": OUTPUT_TOKENS, "total_tokens": INPUT_TOKENS + OUTPUT_TOKENS}
+    usage["input_tokens_details"] = {"cached_tokens": 0, "cache_write_tokens": 0}
+    usage["output_tokens_details"] = {"reasoning_tokens": 0}
     head = {"id": "resp_bench", "object": "response", "created_at": 1_800_000_000, "model": model}
+    head |= {"tools": [], "tool_choice": "auto", "parallel_tool_calls": True}
     whole = {**head, "status": "completed", "output": [item], "usage": usage}
     place = {"item_id": item["id"], "output_index": 0, "content_index": 0}
     return _reply(

@@ -18,10 +18,17 @@ class Goal:
 
     def row(self):
         aim = "" if self.aim is None else self._show(self.aim)
-        return [self.name, self._show(self.value), self._show(self.must), aim, self._verdict()]
+        close = self._show(self.value) in (self._show(self.must), aim)  # rounding must not hide which side it is on
+        return [
+            self.name,
+            self._show(self.value, digits=4 if close else 3),
+            self._show(self.must),
+            aim,
+            self._verdict(),
+        ]
 
-    def _show(self, value):
-        return f"1/{figure(1 / value)}" if self.unit == "share" else f"{figure(value)}{self.unit}"
+    def _show(self, value, digits=3):
+        return f"1/{figure(1 / value, digits)}" if self.unit == "share" else f"{figure(value, digits)}{self.unit}"
 
     def _verdict(self):
         if self.value > self.must:
@@ -31,9 +38,9 @@ class Goal:
         return "aim met" if self.value <= self.aim else "must met, aim missed"
 
 
-def figure(value):
-    """Three significant digits, or the whole number."""
-    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
+def figure(value, digits=3):
+    """That many significant digits, or the whole number."""
+    return f"{value:,.0f}" if abs(value) >= 10 ** (digits - 1) else f"{value:.{digits}g}"
 
 
 def megabytes(memory):

@@ -60,11 +60,11 @@ class Server:
         self._total(lambda process: Path(f"/proc/{process.pid}/clear_refs").write_text("5"))
 
     def settle(self):
-        """Waits until background work, such as a worker's start-up, is over."""
+        """Waits until background work, such as a worker's start-up or a log flush, is over."""
         for _ in range(60):
             before = self.cpu_seconds()
-            time.sleep(0.5)
-            if self.cpu_seconds() - before < 0.025:
+            time.sleep(0.3)
+            if self.cpu_seconds() - before < 0.015:
                 return
 
     def _memory(self, field):
