@@ -1,0 +1,52 @@
+"""OpenAI's embeddings call, made of a Gemini upstream's `:batchEmbedContents`."""
+
+import base64
+import struct
+from typing import Literal
+
+import msgspec
+
+from providers.wire.errors import Garbled, InvalidRequest, Unsupported
+from providers.wire.gemini.spelling import listed
+from providers.wire.gemini.stream_in import read_usage
+from providers.wire.json import Json, Shape, present, view
+
+
+class _Request(Shape):
+    input: str | list[str | int | list[int]]
+    dimensions: int | None = None
+    encoding_format: Literal["float", "base64"] | None = None
+
+
+class _Embedding(Shape):
+    values: list[float]
+
+
+def write_embedding_request(body: Json, model: str) -> Json:
+    request = view(body, _Request)
+    texts = [request.input] if isinstance(request.input, str) else request.input
+    if not texts:
+        raise InvalidRequest("`input` must hold at least one text.")
+    if not all(isinstance(text, str) for text in texts):
+        raise Unsupported("`input` holds token ids, and a Gemini target takes only text.")
+    shared = present(model=f"models/{model.removeprefix('models/')}", outputDimensionality=request.dimensions)
+    return {"requests": [shared | {"content": {"parts": [{"text": text}]}} for text in texts]}
+
+
+def read_embedding_reply(reply: Json, body: Json, model: str) -> Json:
+    """`body` is the client's request. Usage is left out when Gemini reports none."""
+    try:
+        vectors = [embedding.values for embedding in msgspec.convert(reply.get("embeddings"), list[_Embedding])]
+        written = list(map(_packed, vectors)) if body.get("encoding_format") == "base64" else vectors
+    except (msgspec.ValidationError, OverflowError):
+        raise Garbled("the reply holds no readable embeddings") from None
+    if len(vectors) != len(listed(body["input"])) or not all(vectors):
+        raise Garbled("the reply does not hold one embedding for each input")
+    data = [{"object": "embedding", "index": index, "embedding": vector} for index, vector in enumerate(written)]
+    usage = read_usage(reply.get("usageMetadata"))
+    tokens = {"prompt_tokens": usage.all_input, "total_tokens": usage.all_input} if usage.known else None
+    return present(object="list", data=data, model=model, usage=tokens)
+
+
+def _packed(vector: list[float]) -> str:
+    return base64.b64encode(struct.pack(f"<{len(vector)}f", *vector)).decode()

@@ -1,0 +1,105 @@
+"""Changes to a body that is already Gemini: the target's quirks and limit, and other issuers' reasoning."""
+
+import re
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+from urllib.parse import quote
+
+from providers.wire.envelope import is_sealed
+from providers.wire.gemini.signatures import PLACEHOLDER
+from providers.wire.gemini.spelling import camel, evened, listed, role_of, spelled
+from providers.wire.json import Json, without
+from providers.wire.protocol import Destination, Recalled
+from providers.wire.tool_names import ToolRules, legal_id
+
+TOOL_RULES = ToolRules(name=re.compile(r"[A-Za-z_][A-Za-z0-9_.:-]{0,127}"), call_id=re.compile(r".+", re.DOTALL))
+_SIGNATURE_FIELDS = ("thoughtSignature", "thought_signature")
+_ID_HOLDERS = ("functionCall", "function_call", "functionResponse", "function_response")
+
+
+def model_path(model: str) -> str:
+    """Slashes are quoted too, so that no model name can lead to another endpoint."""
+    return f"/models/{quote(model.removeprefix('models/'), safe=':@')}"
+
+
+def path(model: str, stream: bool) -> str:
+    return model_path(model) + (":streamGenerateContent?alt=sse" if stream else ":generateContent")
+
+
+def append_exchange(body: Json, output: str, prompt: str) -> Json:
+    exchange = [{"role": "model", "parts": [{"text": output}]}, {"role": "user", "parts": [{"text": prompt}]}]
+    return body | {"contents": listed(body["contents"]) + exchange}
+
+
+def override_sampling(body: Json, settings: Json) -> Json:
+    field = spelled(body, "generation_config")
+    generation = without(body.get(field) or {}, *settings)
+    return body | {field: generation | {camel(name): value for name, value in settings.items()}}
+
+
+def forward(body: Json, recalled: Recalled, destination: Destination) -> Json:
+    quirks = destination.quirks
+    contents = given = listed(body["contents"])
+    if quirks.drop_reasoning_state or _has_envelope(contents):
+        contents = list(_without_reasoning(contents, everywhere=quirks.drop_reasoning_state))
+        if contents != given:
+            foreign = "dropped reasoning that this target did not issue"
+            destination.note("dropped reasoning state" if quirks.drop_reasoning_state else foreign)
+    if quirks.tool_ids != "auto":
+        shape, before = TOOL_RULES.id_shape(quirks.tool_ids), contents
+        contents = [_with_parts(content, [_with_id(part, shape) for part in _parts(content)]) for content in before]
+        if contents != before:
+            destination.note("rewrote tool-call ids")
+    return _clamped(body if contents == given else body | {"contents": contents}, destination)
+
+
+def _clamped(body: Json, destination: Destination) -> Json:
+    field = spelled(body, "generation_config")
+    generation = body.get(field) or {}
+    name = spelled(generation, "max_output_tokens")
+    limit = destination.clamp("maxOutputTokens", generation.get(name))
+    return body if limit == generation.get(name) else body | {field: generation | {name: limit}}
+
+
+def _parts(content: Json) -> list[Json]:
+    return listed(content.get("parts") or [])
+
+
+def _with_parts(content: Json, parts: list[Json]) -> Json:
+    return content if parts == _parts(content) else content | {"parts": parts}
+
+
+def _signature(part: Json) -> object:
+    return part.get("thoughtSignature") or part.get("thought_signature")
+
+
+def _has_envelope(contents: Sequence[Json]) -> bool:
+    return any(is_sealed(_signature(part)) for content in contents for part in _parts(content))
+
+
+def _without_reasoning(contents: Sequence[Json], *, everywhere: bool) -> Iterator[Json]:
+    """An envelope marks its whole turn, which may span several contents, as another protocol's work."""
+    for role, group in groupby(contents, role_of):
+        turn = list(group)
+        if _has_envelope(turn) or (everywhere and role == "model"):
+            yield from (_with_parts(content, parts) for content in turn if (parts := list(_unsigned(content))))
+        else:
+            yield from turn
+
+
+def _unsigned(content: Json) -> Iterator[Json]:
+    first_call = True
+    for part in _parts(content):
+        bare = without(part, *_SIGNATURE_FIELDS)
+        if part.get("functionCall") or part.get("function_call"):
+            yield bare | {"thoughtSignature": PLACEHOLDER} if first_call or _signature(part) else part
+            first_call = False
+        elif not part.get("thought") and evened(bare) not in ({}, {"text": ""}):
+            yield bare
+
+
+def _with_id(part: Json, shape: re.Pattern[str]) -> Json:
+    for field in _ID_HOLDERS:
+        if isinstance(holder := part.get(field), dict) and holder.get("id"):
+            return part | {field: holder | {"id": legal_id(str(holder["id"]), shape)}}
+    return part

@@ -1,0 +1,80 @@
+"""Gemini's schema dialect, as standard JSON Schema. What is standard already comes back as the same object."""
+
+from typing import Any
+
+from providers.wire.gemini.spelling import camel
+from providers.wire.json import Json, without
+
+_COUNTS = ("min_items", "max_items", "min_length", "max_length", "min_properties", "max_properties")
+_RENAMED = {name: camel(name) for name in (*_COUNTS, "any_of", "additional_properties", "property_ordering")}
+_RENAMED |= {"ref": "$ref", "defs": "$defs"}
+_NUMBERS = frozenset(map(camel, _COUNTS))  # protobuf writes 64-bit integers as strings
+_SUSPECT = frozenset((*_RENAMED, "nullable", "propertyOrdering", "example"))
+_TYPES = ("string", "number", "integer", "boolean", "array", "object", "null")
+
+# Only these keywords hold schemas. Under any other, such as enum, const or default, is the user's data.
+_BY_NAME = frozenset(("properties", "patternProperties", "dependentSchemas", "$defs", "definitions"))
+_NESTED = _BY_NAME | {
+    *("items", "prefixItems", "additionalItems", "unevaluatedItems", "contains"),
+    *("additionalProperties", "unevaluatedProperties", "propertyNames"),
+    *("anyOf", "oneOf", "allOf", "not", "if", "then", "else"),
+}
+_NOTABLE = _SUSPECT | _NUMBERS | _NESTED
+_EXCLUDES_NULL = frozenset(("enum", "const", "$ref", "anyOf", "oneOf", "allOf"))
+
+
+def standard(schema: Any) -> Any:
+    """Anything malformed is left for whoever compiles the schema to complain of."""
+    if type(schema) is not dict:
+        return schema
+    plain_type = schema.get("type", "object") in _TYPES
+    if plain_type and _NOTABLE.isdisjoint(schema):
+        return schema
+    if not plain_type or not _SUSPECT.isdisjoint(schema) or not _NUMBERS.isdisjoint(schema):
+        schema = own if (own := _own_keywords(schema)) != schema or "propertyOrdering" in schema else schema
+    for keyword in _NESTED.intersection(schema):
+        if (inner := _children(keyword, schema[keyword])) is not schema[keyword]:
+            schema = schema | {keyword: inner}
+    return schema
+
+
+def _children(keyword: str, value: Any) -> Any:
+    if type(value) is list:
+        items = list(map(standard, value))
+        return value if items == value else items
+    if keyword in _BY_NAME and type(value) is dict:
+        changed = {name: new for name, old in value.items() if (new := standard(old)) is not old}
+        return value | changed if changed else value
+    return standard(value)
+
+
+def _own_keywords(given: Json) -> Json:
+    schema = {_RENAMED.get(keyword, keyword): value for keyword, value in given.items()}
+    if kind := schema.get("type"):
+        schema["type"] = [_lower(name) for name in kind] if isinstance(kind, list) else _lower(kind)
+        if schema["type"] == "type_unspecified":
+            del schema["type"]
+    for keyword in _NUMBERS.intersection(schema):
+        if isinstance(number := schema[keyword], str) and number.isdecimal() and len(number) < 20:
+            schema[keyword] = int(number)
+    if isinstance(target := given.get("ref"), str):
+        schema["$ref"] = target.replace("#/defs/", "#/$defs/", 1)
+    if "example" in schema:
+        schema.setdefault("examples", [schema.pop("example")])
+    order, properties = schema.pop("propertyOrdering", None), schema.get("properties")
+    if isinstance(order, list) and isinstance(properties, dict):  # other models write properties in the schema's order
+        schema["properties"] = {name: properties[name] for name in map(str, order) if name in properties} | properties
+    return _or_null(schema) if schema.pop("nullable", None) is True else schema
+
+
+def _lower(name: object) -> object:
+    return name.lower() if isinstance(name, str) else name
+
+
+def _or_null(schema: Json) -> Json:
+    if not _EXCLUDES_NULL.isdisjoint(schema):
+        outer = {keyword: schema[keyword] for keyword in ("description", "$defs", "definitions") if keyword in schema}
+        return outer | {"anyOf": [without(schema, *outer), {"type": "null"}]}
+    kinds = schema.get("type", "null")
+    kinds = kinds if isinstance(kinds, list) else [kinds]
+    return schema if "null" in kinds else schema | {"type": [*kinds, "null"]}
