@@ -1,5 +1,7 @@
 """JSON schemas, fitted to the parts of JSON Schema that Anthropic takes."""
 
+import re
+from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
 from providers.wire.json import Json, to_text, without
@@ -8,6 +10,7 @@ _COMBINATORS = ("allOf", "anyOf", "oneOf")
 _NAMED_SCHEMAS = ("properties", "$defs", "definitions")
 _ENFORCED = {"type", "enum", "const", "required", "$ref", "title", "description", "default"}
 _IGNORED = ("$schema", "$id", "$comment", "additionalProperties", "propertyOrdering")
+_REFERENCE = re.compile(r'"\$ref":"([^"]*)"')
 _FORMATS = ("date-time", "time", "date", "duration", "email", "hostname", "uri", "ipv4", "ipv6", "uuid")
 
 
@@ -37,8 +40,9 @@ def as_grammar(schema: Json) -> Json | None:
     None if the schema allows free-form values, which closing would forbid, or if it refers to itself.
     """
     try:
-        return _closed(schema, schema, ())
-    except _NoGrammar:
+        TopologicalSorter(_references(schema)).prepare()
+        return _closed(schema)
+    except (CycleError, _NoGrammar):
         return None
 
 
@@ -46,27 +50,33 @@ class _NoGrammar(Exception):
     pass
 
 
-def _closed(schema: Any, root: Json, within: tuple[int, ...]) -> Json:
+def _references(root: Json) -> dict[str, list[str]]:
+    sections = ("$defs", "definitions")
+    schemas = {f"#/{section}/{name}": inner for section in sections for name, inner in _named(root, section).items()}
+    return {place: _REFERENCE.findall(to_text(schema)) for place, schema in (schemas | {"#": root}).items()}
+
+
+def _closed(schema: Any) -> Json:
     if not isinstance(schema, dict) or schema.keys().isdisjoint(("type", "enum", "const", "$ref", *_COMBINATORS)):
         raise _NoGrammar
-    within = (*within, id(schema))
-    if "$ref" in schema and id(_resolved(schema, root)) in within:
-        raise _NoGrammar
+    is_object = schema.get("type") == "object" or "object" in _listed(schema, "type")
+    if len(_listed(schema, "allOf")) > 1 or (is_object and not schema.keys().isdisjoint(("$ref", *_COMBINATORS))):
+        raise _NoGrammar  # closed one by one, the pieces of an object would forbid each other's properties
     closed: Json = {}
     rules: Json = {}
     for keyword, value in schema.items():
         if keyword in _NAMED_SCHEMAS:
-            closed[keyword] = {name: _closed(inner, root, within) for name, inner in _named(schema, keyword).items()}
+            closed[keyword] = {name: _closed(inner) for name, inner in _named(schema, keyword).items()}
         elif keyword in _COMBINATORS:
-            branches = [_closed(branch, root, within) for branch in _listed(schema, keyword)]
+            branches = [_closed(branch) for branch in _listed(schema, keyword)]
             closed["anyOf" if keyword == "oneOf" else keyword] = branches
         elif keyword == "items":
-            closed[keyword] = _closed(value, root, within)
+            closed[keyword] = _closed(value)
         elif _is_enforced(keyword, value):
             closed[keyword] = value
         elif keyword not in _IGNORED:
             rules[keyword] = value
-    if schema.get("type") == "object" or "object" in _listed(schema, "type"):
+    if is_object:
         extra = schema.get("additionalProperties", not schema.get("properties"))
         if extra is not False or "patternProperties" in schema:
             raise _NoGrammar
@@ -87,8 +97,6 @@ def _resolved(schema: Any, root: Json) -> Json:
     if not isinstance(schema, dict):
         return {}
     match str(schema.get("$ref")).split("/"):
-        case ["#"]:
-            return root
         case ["#", section, name]:
             return _named(_named(root, section), name)
     return schema

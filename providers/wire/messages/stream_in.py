@@ -91,8 +91,9 @@ class MessagesDecoder(Decoder):
                 self.arguments(index, delta["partial_json"])
 
     def _stop_block(self, index: int) -> None:
-        match self._blocks.pop(index, None):
-            case {"type": "tool_use"} as block:
+        block = self._blocks.pop(index, {})
+        match block:
+            case {"type": "tool_use"}:
                 if block.get("input"):
                     self.arguments(index, to_text(block["input"]))
                 self.end_call(index)

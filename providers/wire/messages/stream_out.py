@@ -126,7 +126,7 @@ def _empty_thinking() -> Json:
 
 
 def _message_start(start: Start) -> Json:
-    message = {
+    message: Json = {
         "id": f"msg_{secrets.token_hex(12)}",
         "type": "message",
         "role": "assistant",

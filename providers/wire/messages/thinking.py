@@ -48,9 +48,9 @@ def without_thinking(body: Json, destination: Destination, reason: str) -> Json:
     destination.note(f"turned thinking off as {reason}")
     body = without(body, "thinking")
     match body.get("context_management"):
-        case {"edits": list(edits)} as management:  # an edit that clears thinking is refused when there is none
+        case {"edits": list(edits)}:  # an edit that clears thinking is refused when there is none
             kept = [edit for edit in edits if not _clears_thinking(edit)]
-            body["context_management"] = {**management, "edits": kept}
+            body["context_management"] = body["context_management"] | {"edits": kept}
     return body
 
 
