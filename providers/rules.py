@@ -43,7 +43,7 @@ def stored(row: M) -> M | None:
 
 def quoted(text: str) -> str:
     """For repeating input in an error. People do paste a credential into the wrong field."""
-    return "(not shown)" if _LIKE_A_SECRET.search(text) else repr(text[:100])
+    return "(not shown)" if _LIKE_A_SECRET.search(text[:200]) else repr(text[:100])
 
 
 def suggestion(given: str, valid: Iterable[str], otherwise: str = "") -> str:

@@ -1,0 +1,91 @@
+"""Makes the database match a config file: all of it, or none."""
+
+import re
+from collections.abc import Iterator
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from django.db import transaction
+
+from gateway.config import variables
+from gateway.config.errors import ConfigError, Fault
+from gateway.config.plan import Plan
+from gateway.config.reading import parse
+from gateway.config.sections import SECTIONS
+from providers.models import Revision
+
+_SECRET_KEYS = ("api_key", "secret", "headers")
+_SHORTEST_HIDDEN = 8  # hiding "1" or "search" wherever it occurs would garble the messages
+
+
+def apply_file(path: str | PathLike[str], *, dry_run: bool = False, prune: bool = False) -> list[str]:
+    """Returns the lines to print. They hold each generated secret, which cannot be had again."""
+    try:
+        content = Path(path).read_bytes()
+    except OSError as error:
+        raise ConfigError(f"Cannot read {path}: {error.strerror}.") from None
+    return apply_config(parse(content), dry_run=dry_run, prune=prune)
+
+
+def apply_config(data: object, *, dry_run: bool = False, prune: bool = False) -> list[str]:
+    """As `apply_file`, for a file that is already parsed."""
+    if not isinstance(data, dict):
+        found = "is empty. It must be" if data is None else "must be"
+        raise ConfigError(f"The file {found} a mapping with any of these keys: {', '.join(SECTIONS)}.")
+    unfilled: list[Fault] = []
+    filled = variables.fill(data, unfilled)
+    with transaction.atomic():
+        if not dry_run:  # nodes that start together take turns, and each sees what the one before did
+            Revision.objects.select_for_update().get_or_create(name=Revision.CONFIG)
+        plan = Plan(filled, prune=prune)
+        places = {fault.path for fault in unfilled}
+        if faults := unfilled + [fault for fault in plan.faults() if fault.path not in places]:
+            raise _without_secrets(faults, filled)
+        if not dry_run:
+            _carry_out(plan)
+    return list(_report(plan, dry_run)) or ["Nothing to change."]
+
+
+def _carry_out(plan: Plan) -> None:
+    for key in SECTIONS:
+        for row in plan.pruned[key]:  # first, since a new key may take over a pruned one's secret
+            row.delete()
+        for draft in plan.drafts[key]:
+            draft.save()
+
+
+def _report(plan: Plan, dry_run: bool) -> Iterator[str]:
+    created, updated, deleted = (
+        ("Would create", "Would update", "Would delete") if dry_run else ("Created", "Updated", "Deleted")
+    )
+    for key, section in SECTIONS.items():
+        for draft in plan.drafts[key]:
+            what = f"{section.noun} {draft.row.name}"
+            if draft.generated_secret and not dry_run:
+                yield f"{created} {what}. Its secret, shown only now: {draft.generated_secret}"
+            elif draft.is_new:
+                yield f"{created} {what}"
+            elif draft.changes:
+                yield f"{updated} {what}: {', '.join(draft.changes.values())}"
+        yield from (f"{deleted} {section.noun} {row.name}" for row in plan.pruned[key])
+
+
+def _without_secrets(faults: list[Fault], data: dict[str, Any]) -> ConfigError:
+    """For a secret that is also given in a wrong place, and does not look like one."""
+    secrets = sorted({secret for secret in _secrets_in(data) if len(secret) >= _SHORTEST_HIDDEN}, key=len, reverse=True)
+    if not secrets:
+        return ConfigError(faults)
+    pattern = re.compile("|".join(map(re.escape, secrets)))
+    return ConfigError(Fault(fault.path, pattern.sub("(not shown)", fault.message)) for fault in faults)
+
+
+def _secrets_in(value: object, is_secret: bool = False) -> Iterator[str]:
+    if isinstance(value, dict):
+        for key, item in value.items():
+            yield from _secrets_in(item, is_secret or key in _SECRET_KEYS)
+    elif isinstance(value, list):
+        for item in value:
+            yield from _secrets_in(item, is_secret)
+    elif is_secret and isinstance(value, str):
+        yield value.strip()

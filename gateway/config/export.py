@@ -1,0 +1,48 @@
+"""The stored set-up as a config file that, applied, changes nothing."""
+
+import re
+from typing import Any
+
+import yaml
+
+from gateway.config import variables
+from gateway.config.drafts import Drafter
+from gateway.config.scalars import NUMBER
+from gateway.config.sections import SECTIONS
+from gateway.config.serializers import ProfileSerializer
+
+_HEADING = "# Secrets (api_key, headers, secret) are left out. Applying this file keeps the stored ones.\n"
+
+
+def export_config() -> str:
+    config = {}
+    for key, section in SECTIONS.items():
+        drafter = section.serializer()
+        config[key] = [_entry(drafter, row) for row in section.stored_rows().values()]
+    return _HEADING + yaml.dump(config, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=120)
+
+
+def _entry(drafter: Drafter[Any], row: Any) -> dict[str, Any]:
+    entry = _without_defaults(drafter, drafter.to_representation(row))
+    if isinstance(drafter, SECTIONS["combos"].serializer):
+        entry["targets"] = [target["target"] if target["weight"] == 1 else target for target in entry["targets"]]
+    if isinstance(drafter, SECTIONS["connections"].serializer) and (profiles := entry.pop("models")):
+        entry["models"] = {name: _without_defaults(_PROFILES, profile) for name, profile in profiles.items()}
+    return entry
+
+
+def _without_defaults(drafter: Drafter[Any], entry: dict[str, Any]) -> dict[str, Any]:
+    columns = drafter.columns
+    return {name: value for name, value in entry.items() if name not in columns or value != columns[name].get_default()}
+
+
+_PROFILES = ProfileSerializer()
+
+
+class _Dumper(yaml.CSafeDumper):
+    def represent_data(self, data: Any) -> Any:
+        return super().represent_data(variables.escape(data) if isinstance(data, str) else data)
+
+
+# PyYAML quotes text that YAML 1.1 would take for a number, which leaves out 1e3 and 08.
+_Dumper.add_implicit_resolver("tag:yaml.org,2002:float", re.compile(rf"(?:{NUMBER.pattern})\Z"), list("+-.0123456789"))

@@ -1,0 +1,130 @@
+"""Serializer fields that take values as people type them, and whose errors are safe to print."""
+
+from datetime import date, datetime
+from typing import Any
+
+from rest_framework import serializers
+from rest_framework.exceptions import ValidationError
+
+from gateway.config.scalars import typed_by_look
+from providers.rules import not_one_of, storable_json
+from providers.validation import QUIRK_FIELDS
+from providers.wire.quirks import Quirks
+
+_NOT_A_LIST = {"not_a_list": "Give a list, such as [one, two]."}
+_NOT_A_MAPPING = {"not_a_dict": "Give a mapping, such as {name: value}."}
+
+
+class Choice(serializers.ChoiceField):
+    def to_internal_value(self, data: Any) -> Any:
+        if not isinstance(data, str):
+            raise ValidationError(f"Use one of: {', '.join(self.choices)}.")
+        if data.strip() not in self.choices and (data or not self.allow_blank):
+            raise ValidationError(not_one_of(data, self.choices))
+        return str(data).strip()
+
+
+class Number(serializers.FloatField):
+    default_error_messages = {"invalid": "Give a plain, finite number, such as 30 or 2.5."}
+
+    def to_internal_value(self, data: Any) -> float:
+        if isinstance(data, bool):
+            self.fail("invalid")
+        return super().to_internal_value(data)
+
+
+class WholeNumber(serializers.IntegerField):
+    default_error_messages = {"invalid": "Give a plain whole number, such as 1000."}
+
+    def to_internal_value(self, data: Any) -> int:
+        number = typed_by_look(data)  # so that 1e6 is one
+        return super().to_internal_value(int(number) if isinstance(number, float) and number.is_integer() else data)
+
+
+class Flag(serializers.BooleanField):
+    default_error_messages = {"invalid": "Give true or false."}
+
+
+class Moment(serializers.DateTimeField):
+    default_error_messages = {"invalid": "Give a date as 2028-01-31, or a time as 2028-01-31T18:00:00Z."}
+
+    def to_internal_value(self, value: Any) -> datetime:
+        return super().to_internal_value(value.isoformat() if isinstance(value, date) else value)
+
+
+class Names(serializers.ListField):
+    default_error_messages = _NOT_A_LIST
+    child = serializers.CharField()
+
+
+class Headers(serializers.DictField):
+    default_error_messages = _NOT_A_MAPPING
+    child = serializers.CharField(allow_blank=True)
+
+    def run_child_validation(self, data: Any) -> Any:
+        """Names stay out of the error, since in {x-key:secret} the name is the whole of it."""
+        try:
+            return super().run_child_validation(data)
+        except ValidationError:
+            raise ValidationError("Give each header as name: value, with text as its value.") from None
+
+
+class QuirkSettings(serializers.DictField):
+    """It only settles types. Whether the quirks are valid is for the model's `clean()`."""
+
+    default_error_messages = _NOT_A_MAPPING
+
+    def run_child_validation(self, data: Any) -> Any:
+        storable_json(data)
+        return {str(name): self._typed(name, value) for name, value in data.items() if value is not None}
+
+    def _typed(self, name: str, value: Any) -> Any:
+        if name == "set_fields":
+            return typed_by_look(value)
+        if name in QUIRK_FIELDS and isinstance(getattr(Quirks(), name), bool) and isinstance(value, str):
+            word = value.strip().lower()
+            return word in Flag.TRUE_VALUES if word in Flag.TRUE_VALUES | Flag.FALSE_VALUES else str(value)
+        return _as_text(value)
+
+
+def _as_text(value: Any) -> Any:
+    match value:
+        case dict():
+            return {str(key): _as_text(item) for key, item in value.items()}
+        case list():
+            return [_as_text(item) for item in value]
+        case str():
+            return str(value)
+    return value
+
+
+class Overrides(serializers.ListField):
+    default_error_messages = _NOT_A_LIST
+
+    def run_child_validation(self, data: Any) -> Any:
+        storable_json(data)
+        return typed_by_look(data)
+
+
+class RowsByName(serializers.DictField):
+    """Related rows, as a mapping. Their owner drafts each through `child`, since it knows which are stored."""
+
+    default_error_messages = _NOT_A_MAPPING
+
+    def run_child_validation(self, data: Any) -> Any:
+        return data
+
+    def to_representation(self, value: Any) -> Any:
+        return super().to_representation({row.name: row for row in value.all()})
+
+
+class RowsInOrder(serializers.ListField):
+    """Related rows, as a list, drafted likewise."""
+
+    default_error_messages = _NOT_A_LIST
+
+    def run_child_validation(self, data: Any) -> Any:
+        return data
+
+    def to_representation(self, data: Any) -> Any:
+        return super().to_representation(data.all())

@@ -1,0 +1,186 @@
+"""The shape of a connection, combo, key and probe schedule, in the config file and the management API alike."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, cast
+
+from rest_framework import serializers
+
+from combos.models import Combo, Target
+from combos.validation import Directory
+from evidence.models import ProbeSchedule
+from gateway.config import fields
+from gateway.config.drafts import Draft, Drafter, Values
+from gateway.config.errors import Fault
+from gateway.models import ClientKey, hash_secret
+from providers.models import Connection, ModelProfile
+from providers.secrets import WrongSecretKey
+from providers.validation import check_credential
+
+# Without this, DRF would refuse a name that is taken, though an entry with that name is an update.
+_ANY_NAME: dict[str, dict[str, Any]] = {"name": {"validators": []}}
+_KEPT = "Write-only. Left out, it keeps its value."
+
+
+class ProfileSerializer(Drafter[ModelProfile]):
+    unchecked = ("connection",)
+    quirks = fields.QuirkSettings(required=False)
+
+    class Meta:
+        model = ModelProfile
+        fields = (
+            *("context_window", "max_output_tokens"),
+            *("input_price", "output_price", "cache_read_price", "cache_write_price", "quirks"),
+        )
+
+
+class ConnectionSerializer(Drafter[Connection]):
+    kept = ("api_key", "headers")
+    api_key = serializers.CharField(write_only=True, required=False, allow_blank=True, help_text=_KEPT)
+    headers = fields.Headers(write_only=True, required=False, help_text=_KEPT)
+    quirks = fields.QuirkSettings(required=False)
+    models = fields.RowsByName(child=ProfileSerializer(), source="profiles", required=False)
+
+    class Meta:
+        model = Connection
+        fields: tuple[str, ...] = (
+            *("name", "provider", "protocol", "base_url", "auth"),
+            *("api_key", "headers", "quirks", "models", "enabled"),
+        )
+        extra_kwargs = _ANY_NAME
+
+    def take_rest(self, values: Values, draft: Draft[Connection]) -> None:
+        row = draft.row
+        secrets: dict[str, tuple[Callable[[], object], Callable[[Any], None]]] = {
+            "api_key": (row.read_api_key, row.store_api_key),
+            "headers": (row.read_headers, row.store_headers),
+        }
+        for name, (read, store) in secrets.items():
+            if name in values:
+                if _readable(read) != values[name]:
+                    draft.note(name, name if values[name] else f"{name} removed")
+                store(values[name])  # even if it is the same: that is how clean() knows that it was given again
+        if "models" in values:
+            self._take_profiles(values["models"] or {}, draft)
+
+    def _take_profiles(self, given: Values, draft: Draft[Connection]) -> None:
+        stored = {} if draft.is_new else {profile.name: profile for profile in draft.row.profiles.all()}
+        # A profile that holds an override adopted from a probe outlives its entry, emptied of all else.
+        entries: Values = {name: None for name, profile in stored.items() if profile.adopted_merge is not None}
+        entries |= {str(name): entry for name, entry in given.items()}
+        drafter = _child(self, "models")
+        for name, entry in entries.items():
+            profile = stored.pop(name, None) or ModelProfile(connection=draft.row, name=name)
+            inner = drafter.draft({} if entry is None else entry, profile)
+            draft.faults += [fault.under("models", name) for fault in inner.faults]
+            draft.related_writes.append(inner.save)
+            if inner.is_new or inner.changes:
+                what = "added" if inner.is_new else f"({', '.join(inner.changes.values())})"
+                draft.changes[f"models.{name}"] = f"model {name} {what}"
+        for name, profile in stored.items():
+            draft.related_writes.append(profile.delete)
+            draft.changes[f"models.{name}"] = f"model {name} removed"
+
+
+class TargetSerializer(Drafter[Target]):
+    unchecked = ("combo",)
+
+    class Meta:
+        model = Target
+        fields = ("target", "weight")
+
+
+class ComboSerializer(Drafter[Combo]):
+    """Its drafts need `check_draft_targets` too, once it is known which other names there will be."""
+
+    targets = fields.RowsInOrder(child=TargetSerializer(), help_text="On input, a target's name alone will do.")
+    attempt_overrides = fields.Overrides(required=False)
+
+    class Meta:
+        model = Combo
+        fields: tuple[str, ...] = (
+            *("name", "strategy", "targets", "max_attempts", "retries", "patience", "max_wait"),
+            *("first_token_timeout", "idle_timeout", "timeout", "delivery", "sticky"),
+            *("reask_template", "attempt_overrides", "retry_empty"),
+        )
+        extra_kwargs = _ANY_NAME | {"reask_template": {"trim_whitespace": False}}
+
+    def take_rest(self, values: Values, draft: Draft[Combo]) -> None:
+        stored = [] if draft.is_new else list(draft.row.targets.all())
+        rows = self._target_rows(values["targets"], draft) if "targets" in values else stored
+        draft.targets = [row.target for row in rows]
+        if (listed := _listed(rows)) != _listed(stored):
+            draft.note("targets", f"targets [{_listed(stored)}] -> [{listed}]")
+            if stored:
+                draft.related_writes.append(draft.row.targets.all().delete)
+            draft.related_writes.append(partial(Target.objects.bulk_create, rows))
+
+    def _target_rows(self, entries: list[Any], draft: Draft[Combo]) -> list[Target]:
+        rows, drafter = [], _child(self, "targets")
+        for index, entry in enumerate(entries):
+            entry = {"target": entry} if isinstance(entry, str) else entry
+            inner = drafter.draft(entry, Target(combo=draft.row, position=index))
+            draft.faults += [fault.under("targets", index) for fault in inner.faults]
+            rows.append(inner.row)
+        return rows
+
+
+def check_draft_targets(draft: Draft[Combo], directory: Directory) -> None:
+    if any(fault.path in ((), ("targets",)) for fault in draft.faults) and not draft.targets:
+        return
+    for index, message in directory.problems_of(draft.row.name):
+        if index is None:
+            draft.faults.append(Fault(("targets",), message))
+        elif draft.targets[index]:  # one that could not be read has its fault already
+            draft.faults.append(Fault(("targets", index), message))
+
+
+class KeySerializer(Drafter[ClientKey]):
+    # A key that was revoked because it leaked must not come back to life when the file is next applied.
+    kept = ("secret", "revoked")
+    unchecked = ("secret_hash", "hint")
+    secret = serializers.CharField(
+        write_only=True, required=False, validators=[check_credential], help_text=f"{_KEPT} A new key gets one."
+    )
+    models = fields.Names(required=False, help_text="What the key may use. Empty allows all.")
+
+    class Meta:
+        model = ClientKey
+        fields: tuple[str, ...] = (
+            *("name", "secret", "models", "requests_per_minute", "tokens_per_minute"),
+            *("budget_usd", "budget_period", "expires_at", "revoked"),
+        )
+        extra_kwargs = _ANY_NAME
+
+    def take_rest(self, values: Values, draft: Draft[ClientKey]) -> None:
+        if "secret" in values:
+            if hash_secret(values["secret"]) != draft.row.secret_hash:
+                draft.row.set_secret(values["secret"])
+                draft.note("secret")
+        elif draft.is_new:
+            draft.generated_secret = draft.row.set_secret()
+
+
+class ScheduleSerializer(Drafter[ProbeSchedule]):
+    targets = fields.Names()
+
+    class Meta:
+        model = ProbeSchedule
+        fields: tuple[str, ...] = ("name", "targets", "cron", "enabled")
+        extra_kwargs = _ANY_NAME
+
+
+def _child(owner: Drafter[Any], name: str) -> Drafter[Any]:
+    """A nested entry is always given whole, even when its owner is patched."""
+    return cast("Drafter[Any]", cast("serializers.ListField", owner.fields[name]).child)
+
+
+def _readable(read: Callable[[], object]) -> object:
+    try:
+        return read()
+    except WrongSecretKey:
+        return None
+
+
+def _listed(targets: list[Target]) -> str:
+    return ", ".join(row.target if row.weight == 1 else f"{row.target} (weight {row.weight})" for row in targets)
