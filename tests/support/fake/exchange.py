@@ -1,0 +1,115 @@
+"""What the protocol modules share: the request as received, signatures, rejections and event frames."""
+
+import base64
+import hashlib
+import json
+import re
+import secrets
+from dataclasses import dataclass, field
+
+from tests.support.fake.answers import Error
+
+GEMINI_PATH = re.compile(r"/models/(?P<model>.+):(?P<action>\w+)$")
+GEMINI_ACTIONS = {"generateContent": "generate", "streamGenerateContent": "generate", "countTokens": "count_tokens"}
+ROUTES = {
+    "/chat/completions": ("chat", "generate"),
+    "/responses": ("responses", "generate"),
+    "/responses/input_tokens": ("responses", "count_tokens"),
+    "/messages": ("messages", "generate"),
+    "/messages/count_tokens": ("messages", "count_tokens"),
+    "/embeddings": ("chat", "embeddings"),
+}
+
+
+@dataclass
+class Request:
+    method: str
+    path: str
+    query: str
+    headers: dict  # with lower-case names
+    body: bytes = field(repr=False)
+    time: float  # time.monotonic() on arrival
+    json: dict | None = None
+    protocol: str = "chat"
+    endpoint: str | None = None  # generate, count_tokens, embeddings or models
+    model: str | None = None
+    stream: bool = False
+
+    def __post_init__(self):
+        try:
+            self.json = json.loads(self.body)
+        except ValueError:
+            self.json = None
+        if isinstance(self.json, dict):
+            self.model, self.stream = self.json.get("model"), self.json.get("stream") is True
+        self._route()
+
+    def _route(self):
+        if match := GEMINI_PATH.search(self.path):
+            self.protocol, self.endpoint = "gemini", GEMINI_ACTIONS.get(match["action"])
+            self.model, self.stream = match["model"], match["action"] == "streamGenerateContent"
+        elif self.method == "GET" and self.path.endswith("/models"):
+            self.endpoint = "models"
+            if "anthropic-version" in self.headers:
+                self.protocol = "messages"
+            elif "x-goog-api-key" in self.headers or "/v1beta/" in self.path:
+                self.protocol = "gemini"
+        for suffix, route in ROUTES.items():
+            if self.method == "POST" and self.path.endswith(suffix):
+                self.protocol, self.endpoint = route
+
+    @property
+    def key(self):
+        """The credential, whichever header carried it."""
+        carriers = ("authorization", "x-api-key", "x-goog-api-key", "api-key")
+        return next((self.headers[name].removeprefix("Bearer ") for name in carriers if name in self.headers), None)
+
+
+class Signer:
+    """Signs reasoning so that no other upstream accepts it. Signatures are long and hold `+`, `/` and `=`."""
+
+    def __init__(self):
+        self._secret = secrets.token_bytes(16)
+        self.issued = set()
+
+    def sign(self, text):
+        digest = hashlib.shake_128(self._secret + text.encode()).digest(94)
+        signature = base64.b64encode(b"\xfb\xff\xfe" + digest).decode()
+        self.issued.add(signature)
+        return signature
+
+
+class Rejection(Exception):
+    def __init__(self, message, *, status=400, code=None, body=None):
+        super().__init__(message)
+        self.error = Error(status, message, code)
+        self.body = body  # for a server whose errors are not in its protocol's usual shape
+
+
+def require(condition, message, **details):
+    if not condition:
+        raise Rejection(message, **details)
+
+
+def names(text):
+    return set(text.split())
+
+
+class Piece(bytes):
+    """A frame that carries content."""
+
+
+def encode(value):
+    return json.dumps(value, ensure_ascii=False, separators=(",", ":")).encode()
+
+
+def data(value, end=b"\n\n"):
+    return b"data: " + encode(value) + end
+
+
+def event(name, /, **fields):
+    return f"event: {name}\n".encode() + data({"type": name, **fields})
+
+
+def new_id(prefix):
+    return prefix + secrets.token_hex(12)
