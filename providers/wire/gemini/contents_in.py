@@ -96,8 +96,10 @@ class ContentReader:
 
     def _end_turn(self) -> Message:
         parts: list[Part] = [Reasoning("".join(self._thoughts))] if self._thoughts else []
-        for kind, run in groupby(self._turn, type):
-            parts += [Text("".join([part.text for part in run if type(part) is Text]))] if kind is Text else run
+        for _, group in groupby(self._turn, type):
+            run = list(group)
+            pieces = [part.text for part in run if type(part) is Text]
+            parts += [Text("".join(pieces))] if pieces else run
         self._turn, self._thoughts = [], []
         return Message("assistant", tuple(parts))
 

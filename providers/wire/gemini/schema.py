@@ -31,7 +31,7 @@ def standard(schema: Any) -> Any:
     if plain_type and _NOTABLE.isdisjoint(schema):
         return schema
     if not plain_type or not _SUSPECT.isdisjoint(schema) or not _NUMBERS.isdisjoint(schema):
-        schema = own if (own := _own_keywords(schema)) != schema or "propertyOrdering" in schema else schema
+        schema = own if (own := _own_keywords(schema)) != schema else schema
     for keyword in _NESTED.intersection(schema):
         if (inner := _children(keyword, schema[keyword])) is not schema[keyword]:
             schema = schema | {keyword: inner}

@@ -3,7 +3,7 @@
 Names are evened out one object at a time, as it is read. Arguments, results and schemas hold the user's own names.
 """
 
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from providers.wire.conversation import SAMPLING
 from providers.wire.json import Json, Shape, view
@@ -43,5 +43,4 @@ def spelled(value: Json, snake_name: str) -> str:
 
 
 def role_of(content: Json) -> str:
-    role: Any = content.get("role") or "user"
-    return str(role).lower()
+    return str(content.get("role") or "user").lower()
