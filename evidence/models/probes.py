@@ -115,6 +115,7 @@ class ProbeResult(models.Model):
     notes = models.TextField(blank=True)
 
     class Meta:
+        verbose_name_plural = "probe evidence"
         ordering = ["id"]
         default_permissions = ("view",)
         constraints = [

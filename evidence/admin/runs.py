@@ -1,0 +1,59 @@
+from typing import Any
+
+from django.contrib import admin
+from django.http import Http404, HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404
+from django.urls import URLPattern
+from django.utils.html import format_html
+
+from evidence.admin.base import MAY_RUN, ReadOnlyAdmin, report_file
+from evidence.models import ProbeRun
+from evidence.probes.findings import findings
+from evidence.probes.reports import short_commit
+from evidence.probes.runs import mark_dead_runs
+from evidence.probes.scenarios import SCENARIOS
+
+
+@admin.display(description="status", ordering="status")
+def status_label(run: ProbeRun) -> str:
+    return format_html('<span class="probe-label probe-{}">{}</span>', run.status, run.get_status_display())
+
+
+@admin.register(ProbeRun)
+class RunAdmin(ReadOnlyAdmin):
+    list_display = ["__str__", status_label, "created_at", "target_list", "schedule", "started_by", "code"]
+    list_filter = ["status", "schedule"]
+    list_before_template = "evidence/opt_in.html"
+
+    def get_urls(self) -> list[URLPattern]:
+        return [
+            self.route("start/", self.start, "POST", MAY_RUN),
+            self.route("<int:pk>/report.<str:suffix>", self.report, "GET", "evidence.view_proberun"),
+            *super().get_urls(),
+        ]
+
+    def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> Any:
+        mark_dead_runs()
+        return super().changelist_view(request, extra_context)
+
+    def change_view(self, request: HttpRequest, object_id: str, *_: Any, **__: Any) -> HttpResponse:
+        mark_dead_runs()
+        run = self.get_object(request, object_id)
+        if run is None:
+            raise Http404
+        shown = {"status": status_label(run), "findings": findings(run), "scenarios": SCENARIOS}
+        return self.page(request, "evidence/run.html", title=str(run), original=run, run=run, **shown)
+
+    def start(self, request: HttpRequest) -> HttpResponse:
+        return self.start_run(request, request.POST.get("targets", ""))
+
+    def report(self, request: HttpRequest, pk: int, suffix: str) -> HttpResponse:
+        return report_file(get_object_or_404(ProbeRun, pk=pk).results.all(), f"probe-run-{pk}", suffix)
+
+    @admin.display(description="targets")
+    def target_list(self, run: ProbeRun) -> str:
+        return ", ".join(run.targets)
+
+    @admin.display(description="commit")
+    def code(self, run: ProbeRun) -> str:
+        return short_commit(run.commit)

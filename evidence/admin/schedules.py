@@ -1,0 +1,79 @@
+from typing import Any
+
+from django import forms
+from django.contrib import admin
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404
+from django.urls import URLPattern, reverse
+from django.utils import timezone
+from django.utils.html import format_html
+from unfold.widgets import UnfoldAdminTextareaWidget
+
+from evidence.admin.base import MAY_RUN, ProbeAdmin
+from evidence.admin.runs import status_label
+from evidence.models import ProbeRun, ProbeSchedule
+from evidence.probes.cron import next_due
+from evidence.probes.names import Refused
+from evidence.probes.targets import resolve
+
+
+class TargetLines(forms.Field):
+    widget = UnfoldAdminTextareaWidget(attrs={"rows": 4, "placeholder": "llamacpp/my-model"})
+
+    def prepare_value(self, value: Any) -> Any:
+        return "\n".join(value) if isinstance(value, list) else value
+
+    def to_python(self, value: Any) -> list[str]:
+        return str(value or "").split()
+
+
+class ScheduleForm(forms.ModelForm[ProbeSchedule]):
+    targets = TargetLines(
+        help_text="One provider/model or connection/model per line. Each costs 8 short requests per run."
+    )
+
+    class Meta:
+        model = ProbeSchedule
+        fields = ["name", "targets", "cron", "enabled"]
+
+
+@admin.register(ProbeSchedule)
+class ScheduleAdmin(ProbeAdmin):
+    form = ScheduleForm
+    list_display = ["name", "target_list", "cron", "next_run", "last_run"]
+    list_before_template = change_form_outer_before_template = "evidence/opt_in.html"
+
+    def get_list_display(self, request: HttpRequest) -> list[str]:
+        return [*self.list_display, "run_button"] if request.user.has_perm(MAY_RUN) else self.list_display
+
+    def get_urls(self) -> list[URLPattern]:
+        return [self.route("<int:pk>/run/", self.run, "POST", MAY_RUN), *super().get_urls()]
+
+    def run(self, request: HttpRequest, pk: int) -> HttpResponse:
+        schedule = get_object_or_404(ProbeSchedule, pk=pk)
+        return self.start_run(request, schedule.targets, schedule.name)
+
+    @admin.display(description="targets")
+    def target_list(self, schedule: ProbeSchedule) -> str:
+        names = ", ".join(schedule.targets)
+        try:
+            resolve(schedule.targets)
+        except Refused as refusal:
+            return format_html('<div>{}<p class="probe-bad">A run would be refused. {}</p></div>', names, refusal)
+        return names
+
+    def next_run(self, schedule: ProbeSchedule) -> str:
+        return f"{next_due(schedule.cron, timezone.now()):%Y-%m-%d %H:%M} UTC" if schedule.enabled else "Disabled"
+
+    def last_run(self, schedule: ProbeSchedule) -> str:
+        run = ProbeRun.objects.filter(schedule=schedule.name).first()
+        if run is None:
+            return "None yet"
+        url = reverse("admin:evidence_proberun_change", args=[run.pk])
+        return format_html('<a class="probe-link" href="{}">{}</a>&nbsp;{}', url, run, status_label(run))
+
+    @admin.display(description="")
+    def run_button(self, schedule: ProbeSchedule) -> str:
+        """It posts the list's own form, for its CSRF token."""
+        url = reverse("admin:evidence_probeschedule_run", args=[schedule.pk])
+        return format_html('<button class="probe-button" formaction="{}">Run now</button>', url)

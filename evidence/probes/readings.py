@@ -1,0 +1,117 @@
+"""What a run's results mean. Nothing here is stored: a reading is always worked out from the rows."""
+
+import enum
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from itertools import groupby
+
+from evidence.models import ProbeResult
+from evidence.probes.scenarios import CONTROL, DECISIVE, LATE_SYSTEM, SCENARIOS, Scenario
+
+Outcome, Variant = ProbeResult.Outcome, ProbeResult.Variant
+
+# Keeping a boundary adds tokens, and losing one of the probe's messages takes away some twenty.
+CLEARLY_FEWER_TOKENS = 5
+_UNSENT = (Outcome.NOT_APPLICABLE, Outcome.SETUP_ERROR)
+
+
+class Reading(enum.StrEnum):
+    NEEDED = "Merging is needed"
+    BOTH_ACCEPTED = "Both shapes are accepted"
+    SUSPECT = "Both are accepted, but a message may be dropped unless merged"
+    AGAINST = "Merged messages are rejected"
+    INCONCLUSIVE = "Inconclusive"
+
+
+@dataclass(frozen=True)
+class Pair:
+    """One scenario on one target in one run. A run that was cut short may lack either row."""
+
+    scenario: Scenario
+    preserve: ProbeResult | None
+    merge: ProbeResult | None
+    controlled: bool  # both control requests were accepted
+
+    @property
+    def rows(self) -> list[ProbeResult]:
+        return [row for row in (self.preserve, self.merge) if row]
+
+    @property
+    def outcomes(self) -> tuple[str, str]:
+        return self.preserve.outcome if self.preserve else "not run", self.merge.outcome if self.merge else "not run"
+
+    @property
+    def reading(self) -> Reading | None:
+        if self.scenario not in DECISIVE:
+            return None
+        match self.controlled, *self.outcomes:
+            case True, Outcome.ROLE_REJECTED, Outcome.ACCEPTED:
+                return Reading.NEEDED
+            case True, Outcome.ACCEPTED, Outcome.ACCEPTED:
+                return Reading.SUSPECT if _seems_dropped(*self.rows) else Reading.BOTH_ACCEPTED
+            case True, _, Outcome.ROLE_REJECTED:
+                return Reading.AGAINST
+        return Reading.INCONCLUSIVE
+
+    @property
+    def in_words(self) -> str:
+        if self.outcomes[0] in _UNSENT:
+            return ""
+        if self.reading and not self.controlled:
+            return f"{self.reading}: the control was not accepted"
+        if self.scenario is LATE_SYSTEM and Outcome.ROLE_REJECTED in self.outcomes:
+            return "May take no late system message, which merging cannot cure"
+        return self.reading or ""
+
+
+def _seems_dropped(preserve: ProbeResult, merge: ProbeResult) -> bool:
+    if merge.markers_ok and not preserve.markers_ok:
+        return True
+    kept, joined = preserve.input_tokens, merge.input_tokens
+    return bool(kept and joined and joined - kept >= CLEARLY_FEWER_TOKENS)
+
+
+@dataclass
+class Evidence:
+    """What one run found on one target."""
+
+    run_id: int
+    provider: str
+    connection: str
+    model: str
+    pairs: list[Pair] = field(default_factory=list)  # one per scenario, in their order
+
+    @property
+    def target(self) -> str:
+        return f"{self.connection or self.provider}/{self.model}"
+
+    @property
+    def first_row(self) -> ProbeResult:
+        return next(row for pair in self.pairs for row in pair.rows)
+
+    @property
+    def asked(self) -> bool:
+        return self.first_row.outcome not in _UNSENT
+
+    @property
+    def decisive(self) -> list[Pair]:
+        return [pair for pair in self.pairs if pair.scenario in DECISIVE]
+
+    @property
+    def supports(self) -> bool | None:
+        """The value of `merge_messages` that may be adopted from it, if any."""
+        if any(pair.reading is Reading.NEEDED for pair in self.decisive):
+            return True
+        if all(pair.controlled and pair.preserve and pair.preserve.markers_ok for pair in self.decisive):
+            return False
+        return None
+
+
+def evidence_in(results: Iterable[ProbeResult]) -> Iterator[Evidence]:
+    """`results` are in the order in which they were written, which keeps a target's rows of one run together."""
+    for key, group in groupby(results, lambda row: (row.run_id, row.provider, row.connection, row.model)):
+        rows = {(row.scenario, row.variant): row for row in group}
+        both = [[rows.get((scenario.name, variant)) for variant in Variant] for scenario in SCENARIOS]
+        controlled = all(row and row.outcome == Outcome.ACCEPTED for row in both[SCENARIOS.index(CONTROL)])
+        pairs = [Pair(scenario, *pair, controlled) for scenario, pair in zip(SCENARIOS, both, strict=True)]
+        yield Evidence(*key, pairs)

@@ -1,0 +1,112 @@
+"""A run's life in the database. Each step is a conditional UPDATE, so any number of processes may attempt it."""
+
+import logging
+from collections.abc import Iterable
+from datetime import timedelta
+
+from django.conf import settings
+from django.db import IntegrityError, transaction
+from django.db.models import Q
+from django.utils import timezone
+from django.utils.module_loading import import_string
+from kombu.exceptions import KombuError
+
+from evidence.models import ProbeRun, ProbeSchedule
+from evidence.probes.cron import next_due
+from evidence.probes.names import Refused
+from evidence.probes.targets import resolve
+
+Status = ProbeRun.Status
+logger = logging.getLogger(__name__)
+
+HOW_TO_OPT_IN = (
+    "Nothing was sent. Probes send real requests, which may cost money: to allow them, set TURNOUT_RUN_LIVE_PROBES=1."
+)
+HEARTBEAT_SECONDS = 3
+DEAD_AFTER = timedelta(seconds=30)
+LOST_AFTER = timedelta(hours=6)
+CLOCK_SKEW = timedelta(seconds=10)  # how far a worker's clock may lag a beat's
+
+
+def open_run(targets: str | Iterable[str], started_by: str, schedule: str = "") -> ProbeRun:
+    """Records a run: queued, or else skipped or refused, with the reason in its `message`."""
+    listed = [targets] if isinstance(targets, str) else list(targets)
+    run = ProbeRun(targets=listed, started_by=started_by, schedule=schedule)
+    if not settings.RUN_LIVE_PROBES:
+        run.status, run.message = Status.SKIPPED, HOW_TO_OPT_IN
+    else:
+        try:
+            run.targets = [str(target) for target in resolve(listed)]
+        except Refused as refusal:
+            run.status, run.message = Status.REFUSED, str(refusal)
+    run.finished_at = None if run.status == Status.QUEUED else timezone.now()
+    run.save()
+    return run
+
+
+def queue_run(targets: str | Iterable[str], started_by: str, schedule: str = "") -> ProbeRun:
+    """As `open_run`, and hands a queued run to a worker. If the broker is down, the run has failed."""
+    run = open_run(targets, started_by, schedule)
+    if run.status == Status.QUEUED:
+        transaction.on_commit(lambda: _publish(run))
+    return run
+
+
+def _publish(run: ProbeRun) -> None:
+    try:
+        import_string(settings.TASK_APP).send_task("evidence.tasks.run_probe", [run.pk], retry=False)
+    except (KombuError, OSError) as error:
+        logger.warning("Probe run %s could not be queued: %s", run.pk, error)
+        close(run, Status.FAILED, "The task queue cannot be reached. Nothing was sent.")
+
+
+def open_due_run(schedule_id: int) -> ProbeRun | None:
+    """None if the schedule is not due, as when another beat has asked already."""
+    schedule, now = ProbeSchedule.objects.filter(pk=schedule_id, enabled=True).first(), timezone.now()
+    if schedule is None or next_due(schedule.cron, schedule.covered_until) > now + CLOCK_SKEW:
+        return None
+    with transaction.atomic():
+        unclaimed = ProbeSchedule.objects.filter(pk=schedule_id, covered_until=schedule.covered_until)
+        if not unclaimed.update(covered_until=now + CLOCK_SKEW):
+            return None
+        return open_run(schedule.targets, "schedule", schedule.name)
+
+
+class Busy(Exception):
+    """Another run is under way."""
+
+
+def claim(run: ProbeRun) -> bool:
+    """Starts a queued run. False if it was started before, so that a redelivered task sends nothing."""
+    mark_dead_runs()
+    try:
+        with transaction.atomic():  # the table allows one running row
+            return _move(run, Status.QUEUED, status=Status.RUNNING, seen_at=timezone.now())
+    except IntegrityError:
+        raise Busy from None
+
+
+def heartbeat(run: ProbeRun) -> bool:
+    """False once the run has been taken for dead: another may have started, so this one must stop."""
+    return _move(run, Status.RUNNING, seen_at=timezone.now())
+
+
+def close(run: ProbeRun, status: Status, message: str = "") -> None:
+    """Does nothing if another process has moved the run on."""
+    _move(run, run.status, status=status, message=message, finished_at=timezone.now())
+
+
+def mark_dead_runs() -> None:
+    now = timezone.now()
+    silent = Q(status=Status.RUNNING, seen_at__lt=now - DEAD_AFTER)
+    lost = Q(status=Status.QUEUED, seen_at__lt=now - LOST_AFTER)
+    for run in ProbeRun.objects.filter(silent | lost):
+        message = "Its process stopped midway." if run.status == Status.RUNNING else "No worker took it up."
+        unchanged = ProbeRun.objects.filter(pk=run.pk, seen_at=run.seen_at, status=run.status)
+        unchanged.update(status=Status.DIED, message=message, finished_at=now)
+
+
+def _move(run: ProbeRun, expected: str, **changes: object) -> bool:
+    moved = ProbeRun.objects.filter(pk=run.pk, status=expected).update(**changes)
+    run.refresh_from_db()
+    return bool(moved)
