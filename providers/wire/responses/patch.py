@@ -1,0 +1,102 @@
+"""Changes to a body that is already Responses: the target's quirks, and removing what the gateway itself put there."""
+
+import re
+from collections.abc import Iterator
+
+from providers.wire.envelope import is_sealed
+from providers.wire.json import Json, without
+from providers.wire.protocol import Destination, Recalled
+from providers.wire.responses.ids import is_made_up
+from providers.wire.tool_names import ToolRules, legal_id
+
+TOOL_RULES = ToolRules(name=re.compile(r"[A-Za-z0-9_-]{1,128}"), call_id=re.compile(r".{1,64}", re.DOTALL))
+# By its id, OpenAI ties each of these to the reasoning that came before it, and refuses one without the other.
+_TIED_TO_REASONING = ("message", "function_call", "custom_tool_call", "tool_search_call")
+
+
+def message(role: str, content: str | list[Json]) -> Json:
+    return {"type": "message", "role": role, "content": content}
+
+
+def append_exchange(body: Json, output: str, prompt: str) -> Json:
+    return body | {"input": [*_items(body), message("assistant", output), message("user", prompt)]}
+
+
+def forward(body: Json, recalled: Recalled, destination: Destination) -> Json:
+    quirks, patched = destination.quirks, body | {"model": destination.model}
+    # The backends that demand instructions take their input only as a list.
+    if isinstance(body.get("input"), list) or quirks.default_instructions:
+        items = list(_known_to_target(_items(body), destination))
+        if quirks.tool_ids != "auto":
+            items = list(_with_call_ids(items, destination))
+        if quirks.late_system == "as_user" or quirks.developer_role == "as_system":
+            items = list(_with_roles(items, destination))
+        patched["input"] = items
+    if limit := destination.clamp("max_output_tokens", body.get("max_output_tokens")):
+        patched["max_output_tokens"] = limit
+    return with_required_fields(patched, destination)
+
+
+def with_required_fields(body: Json, destination: Destination) -> Json:
+    """Sets the stream fields and the default instructions of a body that the caller owns."""
+    if destination.stream or body.get("stream"):
+        body["stream"] = destination.stream
+    if not destination.stream:
+        body.pop("stream_options", None)
+    if destination.quirks.default_instructions and not (body.get("instructions") or "").strip():
+        destination.note("added default instructions")
+        body["instructions"] = destination.quirks.default_instructions
+    return body
+
+
+def _items(body: Json) -> list[Json]:
+    given = body.get("input") or []
+    return [message("user", given)] if isinstance(given, str) else given
+
+
+def _known_to_target(items: list[Json], destination: Destination) -> Iterator[Json]:
+    drop_state = destination.quirks.drop_reasoning_state
+    untie = drop_state and any(map(_has_state, items))
+    for item in items:
+        kind, made_up = item.get("type"), is_made_up(item.get("id"))
+        if kind == "reasoning" and (made_up or is_sealed(item.get("encrypted_content"))):
+            destination.note("dropped reasoning that this target did not issue")
+        elif drop_state and _has_state(item):
+            destination.note("dropped reasoning state")
+        elif (made_up and kind != "item_reference") or (untie and kind in _TIED_TO_REASONING):
+            yield without(item, "id")
+        else:
+            yield item
+
+
+def _has_state(item: Json) -> bool:
+    """Reasoning that is not given in full is either encrypted or kept by the provider under its id."""
+    return item.get("type") == "reasoning" and bool(item.get("encrypted_content") or not item.get("content"))
+
+
+def _with_call_ids(items: list[Json], destination: Destination) -> Iterator[Json]:
+    shape = TOOL_RULES.id_shape(destination.quirks.tool_ids)
+    for item in items:
+        given = item.get("call_id")
+        if isinstance(given, str) and (legal := legal_id(given, shape)) != given:
+            destination.note("rewrote tool-call ids")
+            yield item | {"call_id": legal}
+        else:
+            yield item
+
+
+def _with_roles(items: list[Json], destination: Destination) -> Iterator[Json]:
+    quirks, leading = destination.quirks, True
+    for item in items:
+        role = item.get("role")
+        if role not in ("system", "developer"):
+            leading = False
+        elif item.get("type") not in (None, "message"):
+            pass
+        elif not leading and quirks.late_system == "as_user":
+            destination.note("late system message sent as user text")
+            role = "user"
+        elif role == "developer" and quirks.developer_role == "as_system":
+            destination.note("developer message sent as system")
+            role = "system"
+        yield item if role == item.get("role") else item | {"role": role}

@@ -1,0 +1,182 @@
+"""A lowered conversation, written as a Responses request."""
+
+from collections.abc import Sequence
+from itertools import takewhile
+
+from providers.wire.conversation import (
+    Conversation,
+    Media,
+    Message,
+    OutputFormat,
+    Part,
+    Reasoning,
+    Text,
+    Thinking,
+    Tool,
+    ToolCall,
+    ToolChoice,
+    ToolResult,
+)
+from providers.wire.errors import Unsupported
+from providers.wire.json import Json, present
+from providers.wire.lowering import is_text_document
+from providers.wire.protocol import Destination
+from providers.wire.responses.patch import message, with_required_fields
+from providers.wire.tool_names import digest
+
+_SAMPLING = {"temperature": "temperature", "top_p": "top_p"}
+_MIN_OUTPUT_TOKENS = 16
+
+
+def carries(media: Media) -> bool:
+    return media.kind == "image" or (media.kind == "document" and not is_text_document(media))
+
+
+def write_request(conversation: Conversation, destination: Destination) -> Json:
+    prompt = _system_prompt(conversation)
+    body: Json = {
+        "model": destination.model,
+        "input": [item for turn in conversation.messages[len(prompt) :] for item in _items(turn, destination)],
+        # The client cannot refer to a stored response, so reasoning has to come back with the reply.
+        "store": False,
+        "include": ["reasoning.encrypted_content"],
+        **destination.sampling(conversation, _SAMPLING),
+    }
+    if prompt:
+        body["instructions"] = "\n\n".join([part.text for turn in prompt for part in turn.parts if type(part) is Text])
+    if conversation.tools:
+        body |= _tool_fields(conversation)
+    if limit := destination.clamp("max_output_tokens", conversation.max_tokens):
+        if limit < _MIN_OUTPUT_TOKENS:
+            destination.note(f"raised max_output_tokens to {_MIN_OUTPUT_TOKENS}")
+        body["max_output_tokens"] = max(limit, _MIN_OUTPUT_TOKENS)
+    if conversation.output:
+        body["text"] = {"format": _format(conversation.output)}
+    if conversation.thinking:
+        body["reasoning"] = _reasoning_settings(conversation.thinking)
+    if conversation.cache_key:
+        body["prompt_cache_key"] = conversation.cache_key
+    if conversation.stop:
+        destination.note("dropped stop sequences")
+    if _has_cache_marks(conversation):
+        destination.note("dropped cache_control")
+    return with_required_fields(body, destination)
+
+
+def _system_prompt(conversation: Conversation) -> list[Message]:
+    """The messages that become `instructions`."""
+    if conversation.output and conversation.output.schema is None:
+        return []  # JSON mode demands the word "JSON" in the input, and does not look for it in the instructions
+    return list(takewhile(lambda turn: turn.role == "system", conversation.messages))
+
+
+def _has_cache_marks(conversation: Conversation) -> bool:
+    return any(tool.cache for tool in conversation.tools) or any(
+        getattr(part, "cache", None) for turn in conversation.messages for part in turn.parts
+    )
+
+
+def _items(turn: Message, destination: Destination) -> list[Json]:
+    if turn.role == "assistant":
+        return _assistant(turn.parts, destination)
+    items = [_result(part) for part in turn.parts if type(part) is ToolResult]
+    if rest := turn.parts[len(items) :]:
+        role: str = turn.role
+        if role == "system" and destination.quirks.developer_role == "keep":
+            role = "developer"  # the ChatGPT backend refuses the system role
+        items.append(message(role, _content(rest)))
+    return items
+
+
+def _result(result: ToolResult) -> Json:
+    output = _content(result.content)
+    if result.is_error:  # there is no flag for this, and the model must not take it for a success
+        output = f"Error: {output}" if isinstance(output, str) else [_part(Text("Error:")), *output]
+    return {"type": "function_call_output", "call_id": result.call_id, "output": output}
+
+
+def _assistant(parts: Sequence[Part], destination: Destination) -> list[Json]:
+    items: list[Json] = []
+    from_first_call: list[Json] = []  # text never goes here: DeepSeek loses a call that a message follows
+    for part in parts:
+        if type(part) is Text:
+            items.append(message("assistant", part.text))
+        elif type(part) is ToolCall:
+            call = {"type": "function_call", "call_id": part.id, "name": part.name, "arguments": part.arguments}
+            from_first_call.append(call)
+        elif type(part) is Reasoning and (item := _reasoning(part)):
+            (from_first_call or items).append(item)
+        elif type(part) is Media:
+            raise Unsupported(f"{part.describe()} in an assistant message")
+    items += from_first_call
+    while items and items[-1]["type"] == "reasoning":  # it is refused without the item that it led to
+        destination.note("dropped reasoning that nothing followed")
+        items.pop()
+    return items
+
+
+def _reasoning(part: Reasoning) -> Json | None:
+    if part.state is None:  # open-weight models give their reasoning in full, and want it back
+        content = [{"type": "reasoning_text", "text": part.text}]
+        item = {"type": "reasoning", "id": f"rs_{digest(part.text)}", "summary": [], "content": content}
+        return item if part.text else None
+    if not (encrypted := part.state.get("encrypted_content")):
+        return None  # a summary alone cannot stand for the reasoning
+    summary = [{"type": "summary_text", "text": part.text}] if part.text else []
+    return present(type="reasoning", id=part.state.get("id"), summary=summary, encrypted_content=encrypted)
+
+
+def _content(parts: Sequence[Part]) -> str | list[Json]:
+    texts = [part.text for part in parts if type(part) is Text]
+    if len(texts) == len(parts):
+        return "\n".join(texts)
+    return [_part(part) for part in parts if isinstance(part, Text | Media)]
+
+
+def _part(part: Text | Media) -> Json:
+    if isinstance(part, Text):
+        return {"type": "input_text", "text": part.text}
+    if part.kind == "image":
+        return {"type": "input_image", "image_url": part.as_url(), "detail": part.detail or "auto"}
+    if part.url:
+        return {"type": "input_file", "file_url": part.url}
+    return {"type": "input_file", "filename": part.name or "document.pdf", "file_data": part.as_url()}
+
+
+def _tool_fields(conversation: Conversation) -> Json:
+    tools: Sequence[Tool] = conversation.tools
+    choice: str | Json | None = None
+    match conversation.tool_choice:
+        case ToolChoice(mode="required", names=(name,)):
+            choice = {"type": "function", "name": name}
+        case ToolChoice(mode=mode, names=names):
+            choice = mode
+            if names:  # few servers know `allowed_tools`; declaring only those tools means the same
+                tools = [tool for tool in tools if tool.name in names]
+    return present(tools=list(map(_tool, tools)), tool_choice=choice, parallel_tool_calls=conversation.parallel_tools)
+
+
+def _tool(tool: Tool) -> Json:
+    # Left out, `strict` means true here, and makes every optional argument required.
+    written = {"type": "function", "name": tool.name, "parameters": tool.parameters, "strict": bool(tool.strict)}
+    if tool.description:
+        written["description"] = tool.description
+    return written
+
+
+def _format(output: OutputFormat) -> Json:
+    if output.schema is None:
+        return {"type": "json_object"}
+    return present(
+        type="json_schema",
+        name=output.name or "response",
+        description=output.description,
+        schema=output.schema,
+        strict=bool(output.strict),
+    )
+
+
+def _reasoning_settings(thinking: Thinking) -> Json:
+    """Without a summary, no reasoning text would come back."""
+    effort = thinking.as_effort()
+    return present(effort="xhigh" if effort == "max" else effort, summary=None if thinking.off else "auto")

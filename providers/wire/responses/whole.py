@@ -1,0 +1,64 @@
+"""Between a whole response and its events."""
+
+from collections.abc import Sequence
+
+from providers.wire.conversation import Conversation
+from providers.wire.errors import Garbled, UpstreamError
+from providers.wire.json import Json
+from providers.wire.responses.script import GROWING, Script
+from providers.wire.responses.stream_in import PENDING, ResponsesDecoder
+from providers.wire.responses.stream_out import ResponsesEncoder
+
+_TERMINALS = {"completed": "completed", None: "completed", "failed": "failed", "cancelled": "failed"}
+
+
+def unfold(body: Json) -> Sequence[Json]:
+    status, output, script = body.get("status"), body.get("output"), Script()
+    if body.get("error"):
+        raise UpstreamError({"error": body["error"]} if "output" in body else body)
+    if status in PENDING:
+        return [script.event(f"response.{status}", response=body)]
+    if not isinstance(output, list) and body.get("object") != "response":
+        raise UpstreamError(body) if body.keys() & {"message", "detail"} else Garbled("the reply has no output")
+    if output is None and status is None:
+        raise Garbled("the reply has neither output nor status")
+    opening = body | {"status": "in_progress", "output": [], "incomplete_details": None, "usage": None}
+    events = script.open_response(opening)
+    for item in output or ():
+        events += _item_events(item, script)
+    return [*events, script.event(f"response.{_TERMINALS.get(status, 'incomplete')}", response=body)]
+
+
+def _item_events(item: Json, script: Script) -> list[Json]:
+    kind = item["type"]
+    opening = item | {"status": "in_progress"} if item.get("status") else item
+    if kind in GROWING and isinstance(item.get(field := GROWING[kind].field), str):
+        return [script.open_item(opening | {field: ""}), *script.whole_part(item), script.close_item(item)]
+    lists = [name for name in ("summary", "content") if kind in ("message", "reasoning") and _can_grow(item.get(name))]
+    events = [script.open_item(opening | {name: [] for name in lists})]
+    for name in lists:
+        for position, part in enumerate(item[name]):
+            events += script.whole_part(part, position)
+    return [*events, script.close_item(item)]
+
+
+def _can_grow(parts: object) -> bool:
+    return isinstance(parts, list) and all(part.get("type") in GROWING for part in parts)
+
+
+def fold(events: Sequence[Json]) -> Json:
+    response: Json = next(event["response"] for event in reversed(events) if isinstance(event.get("response"), dict))
+    if response.get("output") or response.get("status") in PENDING:
+        return response
+    # The ChatGPT backend leaves the output out of its final event.
+    finished = [event["item"] for event in events if event.get("type") == "response.output_item.done"]
+    return response | {"output": finished or _from_deltas(events)}
+
+
+def _from_deltas(events: Sequence[Json]) -> list[Json]:
+    decoder, encoder = ResponsesDecoder("", ""), ResponsesEncoder(Conversation(()))
+    for event in events:
+        decoder.feed(event)
+    decoder.close()
+    written = [payload for event in decoder.events for payload in encoder.encode(event)]
+    return list(written[-1]["response"]["output"])
