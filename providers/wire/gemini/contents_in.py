@@ -1,7 +1,6 @@
 """The turns of a Gemini request, read as neutral messages."""
 
 from collections.abc import Iterator, Sequence
-from itertools import groupby
 
 from providers.wire.conversation import Media, Message, Part, Reasoning, Text, ToolCall, ToolResult
 from providers.wire.envelope import unseal
@@ -44,6 +43,7 @@ class ContentReader:
         self._dropped = dropped
         self._unanswered: dict[str, dict[str, None]] = {}  # the last model turn's call ids, in order, by tool name
         self._turn: list[Part] = []  # SDKs keep a streamed reply as one content for each chunk
+        self._text: list[str] = []  # and its text in pieces, which other protocols would put on separate lines
         self._thoughts: list[str] = []
 
     def system(self, content: Content) -> Message:
@@ -54,6 +54,9 @@ class ContentReader:
             from_model = (content.role or "").lower() == "model"
             callers: list[Part] = []
             for at, given in enumerate(listed(content.parts or [])):
+                if len(given) == 1 and type(text := given.get("text")) is str:
+                    self._text.append(text) if from_model else callers.append(Text(text))
+                    continue
                 place = f"contents[{index}].parts[{at}]"
                 part = self._view(given, place)
                 if part.function_response is not None:
@@ -63,7 +66,7 @@ class ContentReader:
                 else:
                     callers += _plain(part, place)
             if callers or not from_model:
-                if self._turn or self._thoughts:
+                if self._turn or self._text or self._thoughts:
                     yield self._end_turn()
                 yield Message("user", tuple(callers))
 
@@ -84,24 +87,29 @@ class ContentReader:
             self._thoughts.append(part.text)
         if (signature := part.thought_signature) and signature != PLACEHOLDER:
             # An envelope repeats the thoughts before it word for word. Any other signature is only Google's to read.
-            self._turn += unseal(signature) or (Reasoning("".join(self._thoughts)),)
+            self._extend(unseal(signature) or (Reasoning("".join(self._thoughts)),))
             self._thoughts = []
         if part.function_call is not None:
             call = view(part.function_call, _Call, f"{place}.functionCall")
             call_id = call.id or id_by_position
             self._unanswered.setdefault(call.name, {})[call_id] = None
-            self._turn.append(ToolCall(call_id, call.name, to_text(call.args or {})))
-        elif not part.thought:
-            self._turn += _plain(part, place)
+            self._extend((ToolCall(call_id, call.name, to_text(call.args or {})),))
+        elif part.inline_data is not None or part.file_data is not None:
+            self._extend(_plain(part, place))
+        elif part.text and not part.thought:
+            self._text.append(part.text)
+
+    def _extend(self, parts: Sequence[Part]) -> None:
+        if self._text:
+            self._turn.append(Text("".join(self._text)))
+            self._text = []
+        self._turn += parts
 
     def _end_turn(self) -> Message:
-        parts: list[Part] = [Reasoning("".join(self._thoughts))] if self._thoughts else []
-        for _, group in groupby(self._turn, type):
-            run = list(group)
-            pieces = [part.text for part in run if type(part) is Text]
-            parts += [Text("".join(pieces))] if pieces else run
+        self._extend(())
+        parts = (Reasoning("".join(self._thoughts)), *self._turn) if self._thoughts else tuple(self._turn)
         self._turn, self._thoughts = [], []
-        return Message("assistant", tuple(parts))
+        return Message("assistant", parts)
 
     def _result(self, given: Json, place: str) -> ToolResult:
         result = read(given, _Response, place)

@@ -9,7 +9,7 @@ _COUNTS = ("min_items", "max_items", "min_length", "max_length", "min_properties
 _RENAMED = {name: camel(name) for name in (*_COUNTS, "any_of", "additional_properties", "property_ordering")}
 _RENAMED |= {"ref": "$ref", "defs": "$defs"}
 _NUMBERS = frozenset(map(camel, _COUNTS))  # protobuf writes 64-bit integers as strings
-_SUSPECT = frozenset((*_RENAMED, "nullable", "propertyOrdering", "example"))
+_SUSPECT = frozenset((*_RENAMED, *_NUMBERS, "nullable", "propertyOrdering", "example"))
 _TYPES = ("string", "number", "integer", "boolean", "array", "object", "null")
 
 # Only these keywords hold schemas. Under any other, such as enum, const or default, is the user's data.
@@ -19,7 +19,7 @@ _NESTED = _BY_NAME | {
     *("additionalProperties", "unevaluatedProperties", "propertyNames"),
     *("anyOf", "oneOf", "allOf", "not", "if", "then", "else"),
 }
-_NOTABLE = _SUSPECT | _NUMBERS | _NESTED
+_NOTABLE = _SUSPECT | _NESTED
 _EXCLUDES_NULL = frozenset(("enum", "const", "$ref", "anyOf", "oneOf", "allOf"))
 
 
@@ -27,11 +27,12 @@ def standard(schema: Any) -> Any:
     """Anything malformed is left for whoever compiles the schema to complain of."""
     if type(schema) is not dict:
         return schema
-    plain_type = schema.get("type", "object") in _TYPES
-    if plain_type and _NOTABLE.isdisjoint(schema):
+    if schema.get("type", "object") not in _TYPES:
+        schema = _with_plain_type(schema)
+    if _NOTABLE.isdisjoint(schema):
         return schema
-    if not plain_type or not _SUSPECT.isdisjoint(schema) or not _NUMBERS.isdisjoint(schema):
-        schema = own if (own := _own_keywords(schema)) != schema else schema
+    if not _SUSPECT.isdisjoint(schema) and (own := _own_keywords(schema)) != schema:
+        schema = own
     for keyword in _NESTED.intersection(schema):
         if (inner := _children(keyword, schema[keyword])) is not schema[keyword]:
             schema = schema | {keyword: inner}
@@ -50,10 +51,6 @@ def _children(keyword: str, value: Any) -> Any:
 
 def _own_keywords(given: Json) -> Json:
     schema = {_RENAMED.get(keyword, keyword): value for keyword, value in given.items()}
-    if kind := schema.get("type"):
-        schema["type"] = [_lower(name) for name in kind] if isinstance(kind, list) else _lower(kind)
-        if schema["type"] == "type_unspecified":
-            del schema["type"]
     for keyword in _NUMBERS.intersection(schema):
         if isinstance(number := schema[keyword], str) and number.isdecimal() and len(number) < 20:
             schema[keyword] = int(number)
@@ -67,8 +64,13 @@ def _own_keywords(given: Json) -> Json:
     return _or_null(schema) if schema.pop("nullable", None) is True else schema
 
 
-def _lower(name: object) -> object:
-    return name.lower() if isinstance(name, str) else name
+def _with_plain_type(schema: Json) -> Json:
+    kind = schema["type"]
+    if isinstance(kind, str):
+        return without(schema, "type") if kind == "TYPE_UNSPECIFIED" else schema | {"type": kind.lower()}
+    if isinstance(kind, list) and any(name not in _TYPES for name in kind):
+        return schema | {"type": [str(name).lower() for name in kind]}
+    return schema
 
 
 def _or_null(schema: Json) -> Json:

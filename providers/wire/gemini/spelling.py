@@ -26,6 +26,8 @@ SAMPLING_NAMES = {name: camel(name) for name in SAMPLING}
 
 
 def evened(value: Json) -> Json:
+    if "_" not in "".join(value) and None not in value.values():
+        return value
     return {camel(name) if "_" in name else name: item for name, item in value.items() if item is not None}
 
 
