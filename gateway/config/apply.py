@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -35,9 +36,7 @@ def apply_config(data: object, *, dry_run: bool = False, prune: bool = False) ->
         raise ConfigError(f"The file {found} a mapping with any of these keys: {', '.join(SECTIONS)}.")
     unfilled: list[Fault] = []
     filled = variables.fill(data, unfilled)
-    with transaction.atomic():
-        if not dry_run:  # nodes that start together take turns, and each sees what the one before did
-            Revision.objects.select_for_update().get_or_create(name=Revision.CONFIG)
+    with nullcontext() if dry_run else exclusive_edit():
         plan = Plan(filled, prune=prune)
         places = {fault.path for fault in unfilled}
         if faults := unfilled + [fault for fault in plan.faults() if fault.path not in places]:
@@ -45,6 +44,14 @@ def apply_config(data: object, *, dry_run: bool = False, prune: bool = False) ->
         if not dry_run:
             _carry_out(plan)
     return list(_report(plan, dry_run)) or ["Nothing to change."]
+
+
+@contextmanager
+def exclusive_edit() -> Iterator[None]:
+    """A transaction that waits its turn, so that nodes which start together each see what the one before did."""
+    with transaction.atomic():
+        Revision.objects.select_for_update().get_or_create(name=Revision.CONFIG)
+        yield
 
 
 def _carry_out(plan: Plan) -> None:

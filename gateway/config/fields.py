@@ -63,6 +63,7 @@ class Headers(serializers.DictField):
 
     def run_child_validation(self, data: Any) -> Any:
         """Names stay out of the error, since in {x-key:secret} the name is the whole of it."""
+        storable_json(data)
         try:
             return super().run_child_validation(data)
         except ValidationError:

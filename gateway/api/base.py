@@ -1,0 +1,50 @@
+"""What all endpoints share: access, JSON bodies, filters, pages, and the admin's history."""
+
+from collections.abc import Iterable, Mapping
+from typing import IO, Any
+
+from django.contrib.admin.models import LogEntry
+from django.db.models import Model
+from django_filters.rest_framework import DjangoFilterBackend
+from rest_framework.exceptions import ParseError
+from rest_framework.pagination import BasePagination, PageNumberPagination
+from rest_framework.parsers import JSONParser
+from rest_framework.permissions import IsAdminUser
+from rest_framework.viewsets import GenericViewSet
+
+from gateway.api.access import ModelPermissions
+from providers.rules import M
+
+
+class PageSize:
+    page_size: int | None = 100
+    page_size_query_param: str | None = "page_size"
+    max_page_size: int | None = 1000
+
+
+class NumberedPages(PageSize, PageNumberPagination):
+    pass
+
+
+class _JsonParser(JSONParser):
+    def parse(
+        self, stream: IO[Any], media_type: str | None = None, parser_context: Mapping[str, Any] | None = None
+    ) -> dict[str, Any]:
+        try:
+            return super().parse(stream, media_type, parser_context)
+        except RecursionError:
+            raise ParseError("The JSON is nested too deeply.") from None
+
+
+class Resource(GenericViewSet[M]):
+    permission_classes = [IsAdminUser, ModelPermissions]
+    parser_classes = [_JsonParser]
+    filter_backends = [DjangoFilterBackend]
+    pagination_class: type[BasePagination] = NumberedPages
+    lookup_value_regex = "[0-9]{1,18}"
+
+    def record(self, row: Model, action: int, changed: Iterable[str] = ()) -> None:
+        """Adds a line to the admin's history. It names fields, and never their values."""
+        fields = ", ".join(changed)
+        message = f"Changed {fields} through the API." if fields else "Through the API."
+        LogEntry.objects.log_actions(self.request.user.pk, [row], action, message)  # type: ignore[arg-type]

@@ -1,0 +1,48 @@
+"""Runs of the merge probe and their results, which are never edited."""
+
+from django.http import HttpResponse
+from django.utils.http import content_disposition_header
+from drf_spectacular.utils import extend_schema
+from rest_framework import mixins
+from rest_framework.decorators import action
+from rest_framework.request import Request
+
+from evidence.models import ProbeResult, ProbeRun
+from evidence.probes import reports
+from gateway.api import serializers
+from gateway.api.base import Resource
+
+_JSON_LINES, _MARKDOWN = "application/jsonl", "text/markdown"
+
+
+class Runs(mixins.ListModelMixin, mixins.RetrieveModelMixin, Resource[ProbeRun]):
+    """Runs of the merge probe, newest first."""
+
+    queryset = ProbeRun.objects.all()
+    serializer_class = serializers.Run
+    filterset_fields = ["status", "schedule", "started_by"]
+
+    @extend_schema(responses={(200, _JSON_LINES): str})
+    @action(detail=True)
+    def jsonl(self, request: Request, pk: str) -> HttpResponse:
+        """The run's report, with a line for each target, scenario and variant."""
+        return _download(reports.json_lines(self.get_object().results.all()), _JSON_LINES, f"probe-run-{pk}.jsonl")
+
+    @extend_schema(responses={(200, _MARKDOWN): str})
+    @action(detail=True)
+    def markdown(self, request: Request, pk: str) -> HttpResponse:
+        """The run as a table, with preserve and merge side by side."""
+        return _download(reports.markdown(self.get_object().results.all()), _MARKDOWN, f"probe-run-{pk}.md")
+
+
+def _download(text: str, media_type: str, name: str) -> HttpResponse:
+    headers = {"Content-Disposition": content_disposition_header(True, name)}
+    return HttpResponse(text, f"{media_type}; charset=utf-8", headers=headers)
+
+
+class Results(mixins.ListModelMixin, Resource[ProbeResult]):
+    """The evidence of all runs, oldest first."""
+
+    queryset = ProbeResult.objects.all()
+    serializer_class = serializers.Result
+    filterset_fields = ["run", "provider", "connection", "model", "scenario", "variant", "outcome"]

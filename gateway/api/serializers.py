@@ -1,0 +1,94 @@
+"""The shapes of the API's replies. Editable rows are the config file's entries with read-only fields added."""
+
+from rest_framework import serializers
+
+from evidence import models as evidence
+from gateway.config.serializers import ComboSerializer, ConnectionSerializer, KeySerializer, ScheduleSerializer
+from providers import models as providers
+
+
+class Connection(ConnectionSerializer):
+    url = serializers.CharField(source="api_root", read_only=True, help_text="What the protocol's paths are added to.")
+    has_api_key = serializers.SerializerMethodField()
+    has_headers = serializers.SerializerMethodField()
+    adopted_merge = serializers.SerializerMethodField(help_text="merge_messages by model, as adopted from probes.")
+
+    class Meta(ConnectionSerializer.Meta):
+        fields = (
+            *("id", *ConnectionSerializer.Meta.fields),
+            *("url", "has_api_key", "has_headers", "adopted_merge", "updated_at"),
+        )
+
+    def get_has_api_key(self, row: providers.Connection) -> bool:
+        return bool(row.encrypted_api_key)
+
+    def get_has_headers(self, row: providers.Connection) -> bool:
+        return bool(row.encrypted_headers)
+
+    def get_adopted_merge(self, row: providers.Connection) -> dict[str, bool]:
+        return {model.name: model.adopted_merge for model in row.profiles.all() if model.adopted_merge is not None}
+
+
+class Combo(ComboSerializer):
+    class Meta(ComboSerializer.Meta):
+        fields = ("id", *ComboSerializer.Meta.fields)
+
+
+class Key(KeySerializer):
+    class Meta(KeySerializer.Meta):
+        fields = ("id", *KeySerializer.Meta.fields, "hint", "created_at")
+
+
+class NewKey(Key):
+    secret = serializers.CharField(required=False, help_text="If it was generated. It cannot be had again.")
+
+
+class Schedule(ScheduleSerializer):
+    class Meta(ScheduleSerializer.Meta):
+        fields = ("id", *ScheduleSerializer.Meta.fields)
+
+
+class Cooldown(serializers.ModelSerializer[providers.Cooldown]):
+    connection = serializers.CharField(source="connection.name")
+
+    class Meta:
+        model = providers.Cooldown
+        fields = "__all__"
+
+
+class Lockout(serializers.ModelSerializer[providers.Lockout]):
+    connection = serializers.CharField(source="connection.name")
+
+    class Meta:
+        model = providers.Lockout
+        fields = "__all__"
+
+
+class Run(serializers.ModelSerializer[evidence.ProbeRun]):
+    class Meta:
+        model = evidence.ProbeRun
+        fields = "__all__"
+
+
+class Result(serializers.ModelSerializer[evidence.ProbeResult]):
+    class Meta:
+        model = evidence.ProbeResult
+        fields = "__all__"
+
+
+class LoggedRequest(serializers.ModelSerializer[evidence.RequestLog]):
+    class Meta:
+        model = evidence.RequestLog
+        fields = "__all__"
+
+
+class Usage(serializers.ModelSerializer[evidence.DailyUsage]):
+    class Meta:
+        model = evidence.DailyUsage
+        fields = "__all__"
+
+
+class UsageTotal(serializers.ModelSerializer[evidence.DailyUsage]):
+    class Meta:
+        model = evidence.DailyUsage
+        fields = ("requests", "errors", "fallbacks", "unpriced", "input_tokens", "output_tokens", "cost_usd")

@@ -1,0 +1,146 @@
+"""Connections, combos, keys and probe schedules: the config file's entries, one at a time."""
+
+from collections.abc import Iterable
+from typing import Any, cast
+
+from django.contrib.admin.models import ADDITION, CHANGE, DELETION
+from django.core.exceptions import ValidationError as ModelError
+from django_filters import rest_framework as filters
+from drf_spectacular.utils import extend_schema
+from rest_framework import mixins, status
+from rest_framework.decorators import action
+from rest_framework.exceptions import PermissionDenied, ValidationError
+from rest_framework.permissions import IsAdminUser
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from combos.models import Combo, check_unused, directory_with
+from evidence.models import ProbeSchedule
+from evidence.probes.runs import queue_run
+from gateway.api import serializers
+from gateway.api.base import Resource
+from gateway.config.apply import exclusive_edit
+from gateway.config.drafts import Draft, Drafter
+from gateway.config.errors import Fault
+from gateway.config.serializers import check_draft_targets
+from gateway.models import ClientKey
+from providers.models import Connection
+from providers.rules import M
+
+
+class Editable(mixins.ListModelMixin, mixins.RetrieveModelMixin, Resource[M]):
+    def create(self, request: Request) -> Response:
+        with exclusive_edit():
+            return Response(self._save(self.get_queryset().model()), status.HTTP_201_CREATED)
+
+    def update(self, request: Request, pk: str) -> Response:
+        """Fields that are left out go back to their defaults, except that secrets are kept."""
+        with exclusive_edit():
+            return Response(self._save(self.get_object()))
+
+    def partial_update(self, request: Request, pk: str) -> Response:
+        """Only the fields that are given change. A list or mapping is replaced whole."""
+        with exclusive_edit():
+            return Response(self._save(self.get_object(), partial=True))
+
+    def destroy(self, request: Request, pk: str) -> Response:
+        """Evidence, log rows and spend are kept. What a combo still has as a target is refused with 409."""
+        with exclusive_edit():
+            row = self.get_object()
+            try:
+                check_unused([row] if isinstance(row, Connection | Combo) else [])
+            except ModelError as error:
+                return Response({"detail": " ".join(error.messages)}, status.HTTP_409_CONFLICT)
+            self.record(row, DELETION)
+            row.delete()
+        return Response(status=status.HTTP_204_NO_CONTENT)
+
+    def check_against_others(self, draft: Draft[M]) -> None:
+        try:
+            draft.row.validate_unique()
+        except ModelError as error:
+            for name in error.message_dict:
+                field = name.removesuffix("_hash")
+                draft.faults.append(Fault((field,), f"Another {draft.row._meta.verbose_name} has this {field}."))
+
+    def _save(self, row: M, *, partial: bool = False) -> dict[str, Any]:
+        draft = cast("Drafter[M]", self.get_serializer(partial=partial)).draft(self.request.data, row)
+        self.check_against_others(draft)
+        if draft.faults:
+            raise ValidationError(_by_place(draft.faults))
+        draft.save()
+        if draft.is_new:
+            self.record(row, ADDITION)
+        elif draft.changes:
+            self.record(row, CHANGE, draft.changes)
+        saved: dict[str, Any] = self.get_serializer(self.get_queryset().get(pk=row.pk)).data
+        return saved | {"secret": draft.generated_secret} if draft.generated_secret else saved
+
+
+def _by_place(faults: Iterable[Fault]) -> dict[str, Any]:
+    errors: dict[str, list[str]] = {}
+    for fault in faults:
+        errors.setdefault(fault.place or "non_field_errors", []).append(fault.message)
+    return errors
+
+
+class Connections(Editable[Connection]):
+    """Accounts with providers. `api_key` and `headers` can be written but never read."""
+
+    queryset = Connection.objects.prefetch_related("profiles")
+    serializer_class = serializers.Connection
+    filterset_fields = ["name", "provider", "enabled"]
+
+
+class ComboFilter(filters.FilterSet):  # type: ignore[misc]
+    target = filters.CharFilter("targets__target", distinct=True, help_text="Only combos that list this target.")
+
+    class Meta:
+        model = Combo
+        fields = ["name", "strategy"]
+
+
+class Combos(Editable[Combo]):
+    """Names that clients use as models, each with its targets."""
+
+    queryset = Combo.objects.prefetch_related("targets")
+    serializer_class = serializers.Combo
+    filterset_class = ComboFilter
+
+    def check_against_others(self, draft: Draft[Combo]) -> None:
+        super().check_against_others(draft)
+        check_draft_targets(draft, directory_with(draft.row, draft.targets))
+
+
+class Keys(Editable[ClientKey]):
+    """Client keys. Only a hash of each secret is stored."""
+
+    queryset = ClientKey.objects.all()
+    serializer_class = serializers.Key
+    filterset_fields = ["name", "revoked"]
+
+    @extend_schema(responses={201: serializers.NewKey})
+    def create(self, request: Request) -> Response:
+        """If no secret is given, one is generated, and is in this reply only."""
+        response = super().create(request)
+        response["Cache-Control"] = "no-store"
+        return response
+
+
+class Schedules(Editable[ProbeSchedule]):
+    """Schedules of the merge probe."""
+
+    queryset = ProbeSchedule.objects.all()
+    serializer_class = serializers.Schedule
+    filterset_fields = ["name", "enabled"]
+
+    @extend_schema(request=None, responses={202: serializers.Run})
+    @action(["POST"], detail=True, permission_classes=[IsAdminUser])
+    def run(self, request: Request, pk: str) -> Response:
+        """Queues a run now. Without the opt-in nothing is sent, and the run's status is `skipped`."""
+        if not request.user.has_perm("evidence.add_proberun"):
+            raise PermissionDenied
+        schedule = self.get_object()
+        run = queue_run(schedule.targets, request.user.get_username(), schedule.name)
+        self.record(run, ADDITION)
+        return Response(serializers.Run(run).data, status.HTTP_202_ACCEPTED)
