@@ -37,6 +37,7 @@ class RequestRecord(msgspec.Struct, kw_only=True, gc=False):
     status: int = 200
     error: str = ""
     message: str = ""
+    verdict: str = ""
     deduplicated: bool = False
     duration_ms: int = 0
     first_token_ms: int | None = None

@@ -25,7 +25,9 @@ MAX_ERROR_BYTES = 256 * 1024
 # How long an upstream that has sent its terminal may keep the stream open before the reply counts as over.
 LINGER_SECONDS, LINGER_FOR_USAGE_SECONDS = 0.25, 2.0
 
-Relay = Callable[["Attempt", list[Frame]], Awaitable[None]]
+Send = Callable[[list[Frame]], Awaitable[None]]
+# Called once, at the commit. What it returns is given each batch of frames.
+Relay = Callable[["Attempt"], Send]
 
 
 class Verdict(enum.StrEnum):
@@ -61,7 +63,7 @@ class Attempt:
         self.committed = False  # content has gone to the client, so nothing else can answer
         self.started = self.ended = time.monotonic()
         self.first_token: float | None = None
-        self._waiting_for = "the reply"
+        self._sending = False
 
     async def run(self, transport: Transport, timeouts: Timeouts, relay: Relay | None = None) -> None:
         """With `relay`, content goes there as it comes. Whatever did not is left in `reader` for the caller."""
@@ -87,6 +89,10 @@ class Attempt:
                 response.close()
         return None
 
+    @property
+    def seconds_to_first_token(self) -> float | None:
+        return None if self.first_token is None else self.first_token - self.started
+
     def fail(self, failure: Failure) -> None:
         verdicts = {Blame.EMPTY: Verdict.GUARDED_EMPTY, Blame.OUTPUT: Verdict.INVALID_OUTPUT}
         cancelled = failure.category is Category.CLIENT_GONE
@@ -97,7 +103,7 @@ class Attempt:
         self, response: Response, deadline: Deadline, start: float, timeouts: Timeouts, relay: Relay | None
     ) -> None:
         reader, decoder, idle = self.reader, self.decoder, timeouts.idle
-        latest = start + min(timeouts.whole, timeouts.first_token)
+        latest, send = start + min(timeouts.whole, timeouts.first_token), None
         while chunk := await response.read():
             try:
                 reader.feed(chunk)
@@ -107,14 +113,19 @@ class Attempt:
                     self.first_token, latest = time.monotonic(), start + timeouts.whole
                 deadline.move(min(latest, deadline.now() + idle))
                 if relay and reader.ready:
-                    self.committed, self._waiting_for = True, "the client"
-                    await relay(self, reader.take_ready())
-                    self._waiting_for = "the reply"
+                    if send is None:
+                        self.committed, send = True, relay(self)
+                    self._sending = True
+                    await send(reader.take_ready())
+                    self._sending = False
+                    deadline.move(
+                        min(latest, deadline.now() + idle)
+                    )  # a slow client uses up none of the upstream's time
             if decoder.complete:
                 deadline.move(deadline.now() + (LINGER_SECONDS if decoder.usage.known else LINGER_FOR_USAGE_SECONDS))
 
     def _interrupted(self, error: Exception, response: Response | None) -> None:
-        if self._waiting_for == "the client":
+        if self._sending:
             return self.fail(Failure(Blame.OURS, Category.CLIENT_GONE, "the client stopped reading"))
         if response and isinstance(error, Cut | TimeoutError) and self.reader.is_stream:
             # How a stream ends does not matter once its terminal has come.

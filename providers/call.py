@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from yarl import URL
 
+from providers.catalog import CATALOG
 from providers.upstream import Account, Upstream
 from providers.wire.events import Usage
 from providers.wire.json import Json, dumps
@@ -17,6 +18,13 @@ _PROTOCOL_HEADERS = {
     "chat": ("openai-beta",),
     "responses": ("openai-beta",),
 }
+FORWARDED_HEADERS = sorted(
+    {
+        name
+        for names in (*_PROTOCOL_HEADERS.values(), *(p.forwarded_headers for p in CATALOG.values()))
+        for name in names
+    }
+)
 
 
 @dataclass(eq=False)

@@ -16,8 +16,10 @@ from providers.wire.tool_names import ToolRules
 
 # A stream event: its JSON, and the upstream's own bytes for it if it is only being relayed.
 Frame = tuple[Json, bytes | None]
-# Reasoning that a Chat client could not carry, by the index of the assistant message that it belongs to.
-Recalled = Mapping[int, tuple[Reasoning, ...]]
+# One assistant turn's reasoning: what came before its text, then what came before each of its tool calls.
+Thoughts = tuple[tuple[Reasoning, ...], ...]
+# The reasoning that a Chat client could not carry, by the index of its assistant message.
+Recalled = Mapping[int, Thoughts]
 
 
 class Outline(Value, frozen=True):

@@ -5,4 +5,6 @@ from providers.wire.gemini import GEMINI
 from providers.wire.messages import MESSAGES
 from providers.wire.responses import RESPONSES
 
+__all__ = ["CHAT", "GEMINI", "MESSAGES", "PROTOCOLS", "RESPONSES"]
+
 PROTOCOLS = {protocol.name: protocol for protocol in (CHAT, RESPONSES, MESSAGES, GEMINI)}

@@ -34,7 +34,7 @@ class Translator:
 
 @dataclass
 class Request:
-    """Never changed: every attempt is rendered afresh from it."""
+    """Every attempt is rendered afresh from it."""
 
     protocol: Protocol
     body: Json
@@ -59,6 +59,12 @@ class Request:
 
     def with_sampling(self, settings: Json) -> "Request":
         return replace(self, body=self.protocol.override_sampling(self.body, settings)) if settings else self
+
+    def release(self) -> None:
+        """Frees the body, which no attempt needs after the commit, for all who still hold the request."""
+        self.body.clear()
+        self.recalled, self.outline = {}, structs.replace(self.outline, opening=None)
+        vars(self).pop("_neutral", None)
 
     @cached_property
     def _neutral(self) -> Conversation | Problem:

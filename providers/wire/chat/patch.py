@@ -109,7 +109,7 @@ def _bridged(messages: list[Json], destination: Destination) -> Iterator[Json]:
 def _with_recalled(message: Json, index: int, recalled: Recalled) -> Json:
     if index not in recalled or message.get("reasoning_content"):
         return message
-    return message | {"reasoning_content": "".join(part.text for part in recalled[index])}
+    return message | {"reasoning_content": "".join(part.text for slot in recalled[index] for part in slot)}
 
 
 def _without_null_reasoning(message: Json) -> Json:

@@ -134,10 +134,13 @@ def _message(given: _Message, index: int, recalled: Recalled) -> Message:
         content = (*content[:-1], replace(content[-1], cache=given.cache_control))
     if given.role != "assistant":
         return Message("user" if given.role == "user" else "system", content)
-    parts: list[Part] = [*content, Text(given.refusal)] if given.refusal else [*content]
-    calls = [_call(call, index) for call in given.tool_calls or ()]
-    thoughts = recalled.get(index) or ((Reasoning(given.reasoning_content),) if given.reasoning_content else ())
-    return Message("assistant", (*thoughts, *parts, *calls))
+    thoughts = iter(recalled.get(index) or [[Reasoning(given.reasoning_content)] if given.reasoning_content else []])
+    parts: list[Part] = [*next(thoughts), *content]
+    if given.refusal:
+        parts.append(Text(given.refusal))
+    for call in given.tool_calls or ():
+        parts += (*next(thoughts, ()), _call(call, index))
+    return Message("assistant", tuple(parts))
 
 
 def _content(content: str | list[_Part] | None, index: int) -> tuple[Text | Media, ...]:

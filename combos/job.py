@@ -1,0 +1,118 @@
+"""What the attempt loop runs: a generation with its transcript, or a request for embeddings."""
+
+import re
+from abc import ABC, abstractmethod
+from typing import Annotated
+
+import msgspec
+from msgspec import Meta
+
+from combos.models import Combo
+from combos.overrides import read_overrides
+from combos.structured.judge import Expectation
+from providers import call, side_calls
+from providers.attempt import Attempt
+from providers.call import Call
+from providers.failure import Failure
+from providers.upstream import Upstream
+from providers.wire.errors import Category, Problem
+from providers.wire.json import Json, dumps, view
+from providers.wire.quirks import Quirks
+from providers.wire.request import Request
+
+DEFAULT_ATTEMPTS, DEFAULT_ATTEMPTS_WITH_REASK = 8, 3
+_PLACEHOLDER = re.compile(r"\{(output_content|error_message)\}")
+
+
+class Job(ABC):
+    max_attempts: int
+    stream = False
+    may_reask = False
+
+    @abstractmethod
+    def obstacle(self, upstream: Upstream) -> Problem | None: ...
+
+    @abstractmethod
+    def render(self, upstream: Upstream, quirks: Quirks, number: int) -> Call:
+        """The call for attempt `number`, counted from 0."""
+
+    async def judge(self, attempt: Attempt) -> Failure | None:
+        """What is wrong with a reply that is complete and not empty."""
+        return None
+
+    def reask(self, failure: Failure) -> None:
+        raise NotImplementedError
+
+    def release(self) -> None:  # noqa: B027
+        """An attempt is committed, so no other will be rendered."""
+
+    def prompt_id(self) -> int:
+        return 0
+
+
+class _Options(msgspec.Struct, forbid_unknown_fields=True):
+    """The request's own `turnout` object."""
+
+    reask_template: Annotated[str, Meta(pattern=r"\S")] | None = None
+    max_attempts: Annotated[int, Meta(ge=1)] | None = None
+    attempt_overrides: list[object] | None = None
+
+
+_NO_OPTIONS = _Options()
+
+
+class Generation(Job):
+    def __init__(self, request: Request, settings: Combo, options: object, expectation: Expectation | None) -> None:
+        own = _NO_OPTIONS if options is None else view(options, _Options, "turnout")
+        self.request = self._transcript = request
+        self.stream = request.stream
+        self._expectation = expectation
+        self._template = own.reask_template or settings.reask_template
+        # Without a schema there is nothing to ask again about, and no reason to hold a stream back.
+        self.may_reask = bool(self._template and expectation)
+        limit = settings.max_attempts or DEFAULT_ATTEMPTS
+        usual = DEFAULT_ATTEMPTS_WITH_REASK if self._template and not settings.max_attempts else limit
+        self.max_attempts = min(own.max_attempts or usual, usual if settings.reask_template else limit)
+        if own.attempt_overrides is not None:
+            self._overrides = read_overrides(own.attempt_overrides, "turnout.attempt_overrides")
+        else:
+            self._overrides = read_overrides(settings.attempt_overrides) if settings.attempt_overrides else ()
+
+    def obstacle(self, upstream: Upstream) -> Problem | None:
+        return self.request.obstacle(upstream.account.protocol, upstream.quirks)
+
+    def render(self, upstream: Upstream, quirks: Quirks, number: int) -> Call:
+        request = self._transcript
+        if number and self._overrides:
+            request = request.with_sampling(self._overrides[min(number, len(self._overrides)) - 1])
+        return call.generation(request, upstream, quirks)
+
+    async def judge(self, attempt: Attempt) -> Failure | None:
+        return await self._expectation.judge(attempt, even_if_cut_short=self.may_reask) if self._expectation else None
+
+    def reask(self, failure: Failure) -> None:
+        """Only ever appends. The request ends with the caller's turn, so the output is always a new message."""
+        prompt = _PLACEHOLDER.sub(lambda placeholder: str(failure.details[placeholder[1]]), self._template)
+        self._transcript = self._transcript.with_exchange(failure.details["output_content"], prompt)
+
+    def release(self) -> None:
+        self.request.release()
+
+    def prompt_id(self) -> int:
+        return hash(dumps(self.request.body))
+
+
+class Embedding(Job):
+    def __init__(self, body: Json, settings: Combo, listed: tuple[Upstream, ...]) -> None:
+        self._body = body
+        self.max_attempts = settings.max_attempts or DEFAULT_ATTEMPTS
+        # The first listed, whatever its health: a caller's vectors must be comparable from one request to the next.
+        self._model = next((each.model for each in listed if not side_calls.embedding_obstacle(each)), None)
+
+    def obstacle(self, upstream: Upstream) -> Problem | None:
+        if self._model is not None and upstream.model != self._model:
+            return Problem(Category.UNAVAILABLE, f"its vectors are not comparable with those of {self._model}")
+        return side_calls.embedding_obstacle(upstream)
+
+    def render(self, upstream: Upstream, quirks: Quirks, number: int) -> Call:
+        return side_calls.embedding(self._body, upstream, quirks)

@@ -1,0 +1,187 @@
+"""The order in which a request tries its targets. Pure: it reads health and traffic, and changes neither."""
+
+import hashlib
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from combos.models import Combo
+from combos.routes import Member, Route
+from combos.traffic import Traffic
+from providers.health import Hold
+from providers.upstream import Upstream
+from providers.wire.errors import Category, Problem
+from providers.wire.events import Usage
+
+EXPLORATION = 0.05
+TYPICAL_OUTPUT_TOKENS = 1000
+Strategy = Combo.Strategy
+
+
+@dataclass
+class Need:
+    """What planning knows of a request."""
+
+    obstacle: Callable[[Upstream], Problem | None] = lambda upstream: None
+    input_tokens: int = 0
+    max_output_tokens: int | None = None
+    nonce: bytes = b""  # random, and the only source of chance
+    conversation: bytes | None = None  # the same for each of its turns
+    pinned: str | None = None  # the upstream that last answered this conversation
+
+
+@dataclass(eq=False)
+class Candidate:
+    upstream: Upstream
+    reason: str = ""  # for its place, in words
+    hold: Hold | None = None
+    too_small: bool = False
+    rotations: tuple[str, ...] = ()  # the round-robin combos whose turn it takes
+
+
+@dataclass
+class Plan:
+    candidates: list[Candidate] = field(default_factory=list)
+    left_out: dict[str, Problem] = field(default_factory=dict)
+
+
+@dataclass
+class _Group:
+    """A member, and its candidates in their own order."""
+
+    member: Member
+    candidates: list[Candidate]
+
+    @property
+    def best(self) -> Upstream:
+        return next((each for each in self.candidates if not each.hold), self.candidates[0]).upstream
+
+
+def plan(route: Route, need: Need, hold_on: Callable[[Upstream], Hold | None], traffic: Traffic) -> Plan:
+    planner = _Planner(need, hold_on, traffic)
+    candidates = planner.order(route)
+    if len(candidates) > 1:
+        candidates.sort(key=lambda candidate: (candidate.hold is not None, candidate.too_small))
+    return Plan(candidates, planner.left_out)
+
+
+class _Planner:
+    def __init__(self, need: Need, hold_on: Callable[[Upstream], Hold | None], traffic: Traffic) -> None:
+        self.need, self.hold_on, self.traffic = need, hold_on, traffic
+        self.left_out: dict[str, Problem] = {}
+        self.seen: set[Route] = set()
+
+    def order(self, route: Route) -> list[Candidate]:
+        if route in self.seen:  # nested twice: its targets have their places already
+            return []
+        self.seen.add(route)
+        sticky = route.settings.sticky and self.need.conversation is not None
+        seed = (sticky and self.need.conversation) or self.need.nonce
+        pinned = self.need.pinned if sticky else None
+        groups = [_Group(member, each) for member in route.members if (each := self.expand(member, seed, pinned))]
+        if len(groups) > 1 and route.settings.strategy != Strategy.PRIORITY:
+            groups = self.balance(route, groups, seed, pinned)
+        unique: dict[str, Candidate] = {}
+        for group in groups:
+            for candidate in group.candidates:
+                candidate.reason = candidate.reason or "in the listed order"
+                unique.setdefault(candidate.upstream.name, candidate)
+        return list(unique.values())
+
+    def expand(self, member: Member, seed: bytes, pinned: str | None) -> list[Candidate]:
+        if member.nested:
+            return self.order(member.nested)
+        if not member.upstreams:
+            self.left_out[member.name] = Problem(
+                Category.MODEL_NOT_FOUND, "no connection or combo answers to this name"
+            )
+        pool = [candidate for upstream in member.upstreams if (candidate := self.consider(upstream))]
+        if len(pool) > 1:
+            pool.sort(key=lambda each: (each.upstream.name != pinned, _draw(seed, each.upstream.name)))
+            for candidate in pool:
+                candidate.reason = f"one of the pool {member.name}"
+        return pool
+
+    def consider(self, upstream: Upstream) -> Candidate | None:
+        if not upstream.account.enabled:
+            self.left_out[upstream.name] = Problem(Category.UNAVAILABLE, "the connection is disabled")
+        elif obstacle := self.need.obstacle(upstream):
+            self.left_out[upstream.name] = obstacle
+        else:
+            too_small = self.need.input_tokens > (upstream.context_window or math.inf)
+            return Candidate(upstream, hold=self.hold_on(upstream), too_small=too_small)
+        return None
+
+    def balance(self, route: Route, groups: list[_Group], seed: bytes, pinned: str | None) -> list[_Group]:
+        # Held members sit out, or the one after each would get its share as well as its own.
+        free = [group for group in groups if any(not each.hold for each in group.candidates)]
+        held = [group for group in groups if all(each.hold for each in group.candidates)]
+        rank, reason = self.ranking(route, free, seed)
+        free = sorted(free, key=rank)
+        for group in free:
+            for candidate in group.candidates:
+                candidate.reason = reason(group)
+        # A fallback-only target keeps no conversation once the others are back.
+        home = next((group for group in free if group.best.name == pinned and group.member.weight), None)
+        if home:
+            home.candidates[0].reason = "this conversation's target"
+            return [home, *(group for group in free if group is not home), *held]
+        if route.settings.strategy == Strategy.ROUND_ROBIN:
+            for candidate in (candidate for group in free for candidate in group.candidates):
+                candidate.rotations += (route.name,)
+        return free + held
+
+    def ranking(
+        self, route: Route, groups: list[_Group], seed: bytes
+    ) -> tuple[Callable[[_Group], float], Callable[[_Group], str]]:
+        """A strategy is a rank for each member, lowest first, and words for it."""
+        traffic, need = self.traffic, self.need
+        match route.settings.strategy:
+            case Strategy.ROUND_ROBIN:
+                places = {id(group): (at - traffic.turns[route.name]) % len(groups) for at, group in enumerate(groups)}
+                return lambda group: places[
+                    id(group)
+                ], lambda group: "later in turn" if places[id(group)] else "next in turn"
+            case Strategy.WEIGHTED:
+                # Weighted rendezvous hashing: every process makes the same draw for a conversation.
+                return (
+                    lambda group: (
+                        _draw(seed, group.member.name) / group.member.weight if group.member.weight else math.inf
+                    ),
+                    lambda group: (
+                        f"drawn with weight {group.member.weight}" if group.member.weight else "fallback only"
+                    ),
+                )
+            case Strategy.LEAST_BUSY:
+                return self.busyness, lambda group: f"{self.busyness(group):.0f} in flight"
+            case Strategy.FASTEST if _draw(need.nonce, route.name) < EXPLORATION:
+                return lambda group: _draw(need.nonce, group.member.name), lambda group: "exploring, in random order"
+            case Strategy.FASTEST:
+                return (
+                    self.slowness,
+                    lambda group: (
+                        f"first token in {seconds:.2f} s" if (seconds := self.slowness(group)) else "not timed yet"
+                    ),
+                )
+        return (
+            self.cost,
+            lambda group: "price unknown" if (cost := self.cost(group)) == math.inf else f"about ${cost:.4f}",
+        )
+
+    def busyness(self, group: _Group) -> float:
+        return sum(self.traffic.in_flight[each.upstream.name] for each in group.candidates) / len(group.candidates)
+
+    def slowness(self, group: _Group) -> float:
+        """A target that has not been timed goes first, so that it is."""
+        return self.traffic.first_token.get(group.best.name, 0)
+
+    def cost(self, group: _Group) -> float:
+        output = min(self.need.max_output_tokens or TYPICAL_OUTPUT_TOKENS, TYPICAL_OUTPUT_TOKENS)
+        price = group.best.price
+        return price.cost(Usage(self.need.input_tokens, output=output)) if price else math.inf
+
+
+def _draw(seed: bytes, name: str) -> float:
+    """Exponentially distributed, and fixed by its arguments."""
+    bits = int.from_bytes(hashlib.blake2b(seed + name.encode(), digest_size=6).digest())
+    return -math.log((bits + 1) / 2**48)

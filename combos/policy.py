@@ -1,0 +1,77 @@
+"""What follows a failed attempt, and what the client is told when nothing does. Pure."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from combos.models import Combo
+from providers.failure import Blame, Failure
+from providers.upstream import Upstream
+from providers.wire.errors import Category, Problem
+
+FIRST_BACKOFF, LONGEST_BACKOFF = 0.25, 4.0
+FINAL = frozenset({Blame.POLICY, Blame.OUTPUT, Blame.OURS})
+ABOUT_THE_REQUEST = frozenset({Blame.REQUEST, Blame.CONTEXT})
+_TRANSIENT = frozenset({Blame.SERVER, Blame.NETWORK, Blame.CHANCE})
+# Which of several targets' failures speaks for the request. Lower wins; among equals, the later.
+_PRECEDENCE = {Blame.CONTEXT: 0, Blame.REQUEST: 1, Blame.EMPTY: 2, Blame.RATE_LIMIT: 4}
+_MAX_CAUSES = 10
+
+
+@dataclass
+class Stay:
+    """What one request has spent on one target."""
+
+    retries: int = 0
+    waited: float = 0
+    repeated_empty: bool = False
+
+    def wait_before_retry(self, failure: Failure, settings: Combo, jitter: float) -> float | None:
+        """Seconds until the same target is tried again, or None to move on. `jitter` is between 0 and 1."""
+        if failure.wait:
+            self.waited += failure.wait
+            return failure.wait if self.waited <= settings.patience else None
+        if failure.blame in _TRANSIENT and self.retries < settings.retries:
+            self.retries += 1
+            return min(FIRST_BACKOFF * 2.0 ** (self.retries - 1), LONGEST_BACKOFF) * (0.5 + jitter / 2)
+        if failure.blame is Blame.EMPTY and settings.retry_empty and not self.repeated_empty:
+            self.repeated_empty = True
+            return 0
+        return None
+
+
+def rules_out(failure: Failure, failed: Upstream, other: Upstream) -> bool:
+    """Whether `other` would fail the same way."""
+    if failure.blame is Blame.REQUEST:
+        # A request that is too much for one account's allowance may suit another's.
+        return other.model == failed.model and failure.category not in (Category.RATE_LIMIT, Category.OUT_OF_CREDIT)
+    if failure.blame is Blame.CONTEXT:
+        if other.context_window and failed.context_window:
+            return other.context_window <= failed.context_window
+        return (other.account.root, other.model) == (failed.account.root, failed.model)
+    return False
+
+
+def final_problem(causes: Mapping[str, Failure], retry_after: float | None = None) -> Problem:
+    """`causes` holds each target's last failure, in the order they came."""
+    name, main = min(reversed(causes.items()), key=lambda cause: _precedence(cause[1]))
+    others = [f"{other}: {failure.message[:300]}" for other, failure in causes.items() if other != name]
+    if main.blame in ABOUT_THE_REQUEST | FINAL:
+        # Clients react to these words, so they come first and stay as they are.
+        message = f"{main.message} (from {name}; {'; '.join(others[:_MAX_CAUSES])})" if others else main.message
+        retry_after = None
+    else:
+        message = "; ".join([f"{name}: {main.message}", *others[:_MAX_CAUSES]])
+    return Problem(main.category, message, main.code, retry_after, main.details)
+
+
+def no_candidates(left_out: Mapping[str, Problem]) -> Problem:
+    """The client can do something about the lowest status."""
+    if not left_out:
+        return Problem(Category.UNAVAILABLE, "The combo has no targets.")
+    category = min((problem.category for problem in left_out.values()), key=lambda category: category.status)
+    reasons = [f"{name}: {problem}" for name, problem in left_out.items()]
+    return Problem(category, f"No target can take this request. {'; '.join(reasons[:_MAX_CAUSES])}")
+
+
+def _precedence(failure: Failure) -> int:
+    return -1 if failure.blame in FINAL else _PRECEDENCE.get(failure.blame, 3)

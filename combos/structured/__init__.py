@@ -1,0 +1,1 @@
+"""Checks a reply against the JSON schema that the client gave."""

@@ -1,0 +1,1 @@
+"""The inference endpoints: authenticate, parse once, plan, attempt, relay, record."""

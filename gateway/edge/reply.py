@@ -1,0 +1,50 @@
+"""What a lean view returns."""
+
+import math
+import os
+import string
+from dataclasses import dataclass
+from urllib.parse import quote
+
+from providers.wire.errors import Category, Problem
+from providers.wire.json import dumps
+from providers.wire.protocol import Protocol
+
+Headers = list[tuple[bytes, bytes]]
+JSON = (b"content-type", b"application/json")
+MAX_HEADER_BYTES = 2000
+
+
+@dataclass
+class Reply:
+    """If the view has begun a stream, only `body` is sent, as its end."""
+
+    status: int
+    headers: Headers
+    body: bytes
+
+    @classmethod
+    def json(cls, value: object, status: int = 200) -> "Reply":
+        return cls(status, [JSON], dumps(value))
+
+    @classmethod
+    def error(cls, problem: Problem, protocol: Protocol) -> "Reply":
+        category = problem.category
+        reply = cls.json(protocol.error_body(problem), category.status)
+        reply.headers.append(header("x-turnout-error", category))
+        if category is Category.EMPTY:
+            reply.headers.append((b"x-should-retry", b"false"))
+        elif problem.retry_after is not None or category.status == 429:
+            reply.headers.append(header("retry-after", str(max(math.ceil(problem.retry_after or 0), 1))))
+        return reply
+
+
+def header(name: str, value: str) -> tuple[bytes, bytes]:
+    """Values may hold a client's own words, such as a model's or a field's name."""
+    if not (value.isascii() and value.isprintable()):
+        value = quote(value, safe=f"{string.punctuation} ")
+    return name.encode(), value[:MAX_HEADER_BYTES].strip().encode()
+
+
+def new_request_id() -> str:
+    return f"req_{os.urandom(12).hex()}"

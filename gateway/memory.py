@@ -1,0 +1,87 @@
+"""Small facts that one request leaves for a later one: reasoning state, who owns a response, where a conversation is."""
+
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from datetime import UTC, datetime
+
+from cachetools import TLRUCache
+from django.db import transaction
+
+from gateway.models import Remembered
+from gateway.shared import Shared, SharedDown
+from providers.secrets import WrongSecretKey, decrypt, encrypt
+
+_ENTRY_OVERHEAD = 400  # bytes that the cache itself spends on one
+_Entry = tuple[bytes, float]  # a value, and when it expires
+Unsaved = dict[str, _Entry | None]  # None to delete
+
+
+class Memory(TLRUCache[str, _Entry]):
+    """Bounded by size. Other processes find an entry through Redis; a `durable` one is also a row, read at start-up.
+
+    Outside this process it is always encrypted, and it goes when this process has no more room for it.
+    """
+
+    def __init__(self, name: str, seconds: int, max_bytes: int, shared: Shared | None, *, durable: bool) -> None:
+        super().__init__(
+            max_bytes, lambda key, entry, now: entry[1], time.time, lambda entry: len(entry[0]) + _ENTRY_OVERHEAD
+        )
+        self.unsaved: Unsaved = {}
+        self._prefix, self._seconds, self._shared, self._durable = f"{name}:", seconds, shared, durable
+        self._evicted: list[str] = []
+
+    async def recall(self, keys: Sequence[str]) -> list[bytes | None]:
+        keys = [self._prefix + key for key in keys]
+        values = [entry[0] if (entry := self.get(key)) else None for key in keys]
+        if self._shared and (missing := [at for at, value in enumerate(values) if value is None]):
+            with suppress(SharedDown, WrongSecretKey):
+                tokens = await self._shared.run(lambda redis: redis.mget([f"turnout:{keys[at]}" for at in missing]))
+                for at, token in zip(missing, tokens, strict=True):
+                    values[at] = token and decrypt(token.decode())
+        return values
+
+    async def remember(self, key: str, value: bytes) -> None:
+        if len(value) + _ENTRY_OVERHEAD > self.maxsize:
+            return
+        key, entry = self._prefix + key, (value, time.time() + self._seconds)
+        self[key] = entry
+        if self._durable:
+            self.unsaved[key] = entry
+        evicted, self._evicted = self._evicted, []
+        if self._shared:
+            with suppress(SharedDown):
+                await self._shared.run(lambda redis: redis.set(f"turnout:{key}", encrypt(value), ex=self._seconds))
+                if evicted:
+                    await self._shared.run(lambda redis: redis.unlink(*(f"turnout:{key}" for key in evicted)))
+
+    def popitem(self) -> tuple[str, _Entry]:
+        key, entry = super().popitem()
+        self._evicted.append(key)
+        # One that was never saved needs no deleting, which also bounds `unsaved` while the database is away.
+        if self._durable and self.unsaved.pop(key, None) is None:
+            self.unsaved[key] = None
+        return key, entry
+
+    def load(self) -> None:
+        rows = Remembered.objects.filter(key__startswith=self._prefix, expires_at__gt=datetime.now(UTC))
+        for row in rows.order_by("expires_at").iterator(chunk_size=200):
+            with suppress(WrongSecretKey):
+                self[row.key] = decrypt(row.encrypted), row.expires_at.timestamp()
+
+
+@transaction.atomic
+def save_memories(unsaved: Unsaved) -> None:
+    rows = [
+        Remembered(key=key, encrypted=encrypt(entry[0]), expires_at=datetime.fromtimestamp(entry[1], UTC))
+        for key, entry in sorted(unsaved.items())
+        if entry
+    ]
+    Remembered.objects.bulk_create(
+        rows, 500, update_conflicts=True, update_fields=["encrypted", "expires_at"], unique_fields=["key"]
+    )
+    Remembered.objects.filter(key__in=[key for key, entry in unsaved.items() if entry is None]).delete()
+
+
+def forget_expired_memories() -> None:
+    Remembered.objects.filter(expires_at__lt=datetime.now(UTC)).delete()

@@ -1,0 +1,76 @@
+"""The calls that are not generations: embeddings and token counts."""
+
+from functools import partial
+
+from providers.call import Call, destination_of, headers_for
+from providers.upstream import Upstream
+from providers.wire.errors import Garbled, Unsupported
+from providers.wire.events import NO_USAGE, Usage, count
+from providers.wire.gemini.embeddings import read_embedding_reply, write_embedding_request
+from providers.wire.json import Json, dumps, without
+from providers.wire.quirks import Quirks
+from providers.wire.request import Request, with_field_quirks
+
+COUNT_FIELDS = {"messages": "input_tokens", "responses": "input_tokens", "gemini": "totalTokens"}
+_COUNT_PATHS = {"messages": "/count_tokens", "responses": "/input_tokens"}
+_NOT_COUNTED = ("stream", "max_tokens", "max_output_tokens", "store", "include")
+
+
+def embedding_obstacle(upstream: Upstream) -> Unsupported | None:
+    return (
+        Unsupported("the messages protocol has no embeddings") if upstream.account.protocol.name == "messages" else None
+    )
+
+
+def embedding(body: Json, upstream: Upstream, quirks: Quirks) -> Call:
+    account, model = upstream.account, upstream.model
+    destination = destination_of(upstream, quirks, stream=False)
+    if account.protocol.name == "gemini":
+        path, sent = _gemini_path(upstream, "batchEmbedContents"), write_embedding_request(body, model)
+
+        def convert(reply: Json) -> tuple[Json | None, Usage]:
+            converted = read_embedding_reply(reply, body, model)
+            return converted, _checked_embeddings(converted)[1]
+    else:
+        path, sent, convert = (
+            "/embeddings",
+            with_field_quirks(body | {"model": model}, destination),
+            _checked_embeddings,
+        )
+    url = account.url(path)
+    return Call(upstream, quirks, url, account.headers, dumps(sent), adjusted=destination.adjusted, convert=convert)
+
+
+def token_count(request: Request, upstream: Upstream, quirks: Quirks) -> Call | None:
+    """None if the upstream's protocol cannot count."""
+    account, protocol = upstream.account, upstream.account.protocol
+    if protocol.name not in COUNT_FIELDS:
+        return None
+    body, _ = request.render(protocol, destination_of(upstream, quirks, stream=False))
+    if protocol.name == "gemini":
+        path = _gemini_path(upstream, "countTokens")
+        if body.keys() != {"contents"}:
+            body = {"generateContentRequest": body | {"model": f"models/{upstream.model.removeprefix('models/')}"}}
+    else:
+        path, body = protocol.path(upstream.model, False) + _COUNT_PATHS[protocol.name], without(body, *_NOT_COUNTED)
+    convert = partial(_count_for, request.protocol.name, protocol.name)
+    return Call(upstream, quirks, account.url(path), headers_for(request, account), dumps(body), convert=convert)
+
+
+def _gemini_path(upstream: Upstream, method: str) -> str:
+    return f"{upstream.account.protocol.path(upstream.model, False).rpartition(':')[0]}:{method}"
+
+
+def _checked_embeddings(reply: Json) -> tuple[Json | None, Usage]:
+    if not reply["data"] or not all(item["embedding"] for item in reply["data"]):
+        raise Garbled("the reply holds no embedding")
+    usage = reply.get("usage")
+    tokens = count(usage.get("prompt_tokens")) if isinstance(usage, dict) else None
+    return None, Usage(tokens, output=0) if tokens else NO_USAGE
+
+
+def _count_for(client: str, upstream: str, reply: Json) -> tuple[Json | None, Usage]:
+    tokens = count(reply[COUNT_FIELDS[upstream]])
+    if tokens is None:
+        raise Garbled("the reply holds no count")
+    return None if client == upstream else {COUNT_FIELDS[client]: tokens}, NO_USAGE
