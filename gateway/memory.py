@@ -1,4 +1,4 @@
-"""Small facts that one request leaves for a later one: reasoning state, who owns a response, where a conversation is."""
+"""What one request leaves for a later one: reasoning state, who owns a response, where a conversation is."""
 
 import time
 from collections.abc import Sequence

@@ -139,6 +139,8 @@ class Attempt:
     def _judge(self, response: Response, *, assume_terminal: bool = False) -> None:
         decoder = self.decoder
         self.finish = self.reader.close(assume_terminal=assume_terminal)
+        if self.call.fold_for:
+            self.reader.fold_for(self.call.fold_for)
         if self.call.translator:
             self.call.adjusted += {
                 f"dropped {part.kind} from the reply" for part in decoder.parts if type(part) is Native

@@ -9,7 +9,7 @@ from providers.catalog import CATALOG
 from providers.upstream import Account, Upstream
 from providers.wire.events import Usage
 from providers.wire.json import Json, dumps
-from providers.wire.protocol import Destination
+from providers.wire.protocol import Destination, Protocol
 from providers.wire.quirks import Quirks
 from providers.wire.request import Request, Translator
 
@@ -34,7 +34,7 @@ class Call:
     url: URL
     headers: Mapping[str, str]
     body: bytes | None  # None for a GET
-    stream: bool = False
+    fold_for: Protocol | None = None  # the client's, if it wants the reply whole
     translator: Translator | None = None
     adjusted: list[str] = field(default_factory=list)
     # For a call that is not a generation: checks the reply, and gives the client's version of it if that differs.
@@ -52,7 +52,8 @@ def generation(request: Request, upstream: Upstream, quirks: Quirks) -> Call:
     body, translator = request.render(account.protocol, destination)
     url = account.url(account.protocol.path(upstream.model, destination.stream))
     headers = headers_for(request, account)
-    return Call(upstream, quirks, url, headers, dumps(body), destination.stream, translator, destination.adjusted)
+    fold_for = None if request.stream else request.protocol
+    return Call(upstream, quirks, url, headers, dumps(body), fold_for, translator, destination.adjusted)
 
 
 def forwarded_headers(request: Request, account: Account) -> dict[str, str]:

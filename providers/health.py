@@ -14,6 +14,7 @@ from providers.wire.errors import Category
 
 Scope = tuple[str, str]  # a connection, and a model or "" for all of its models
 STRIKES = 3
+MAX_LEVEL = 20
 MAX_HOLDS = 10_000  # clients choose the model names in direct calls
 
 
@@ -117,20 +118,22 @@ class Health:
             return
         scope, now = _scope_of(visit.upstream, failure.blame), self.clock.now()
         held = self.holds.get(scope)
-        running = held is not None and held.until > now
-        relapse = held is not None and _family(held.category) == _family(failure.category)
-        # Failures of attempts that were already in flight when the hold began are the same event, not more evidence.
-        together = held is not None and visit.started < held.since
-        level = min(held.level + (not together), 20) if held and relapse else 0
-        if failure.wait:
-            if held and running and held.binding and held.until >= now + failure.wait:
+        if held and held.binding and held.until > now + (failure.wait or 0):
+            return
+        level = 0
+        if held and _family(held.category) == _family(failure.category) and failure.blame is not Blame.EMPTY:
+            # Failures of attempts that were in flight when the hold began are the same event, not more evidence.
+            together = visit.started < held.since
+            if together and not failure.wait:
                 return
-        elif (held and running and (held.binding or (together and relapse))) or (not (relapse and failure.blame is not Blame.EMPTY) and self._strike(scope, prompt) < backoff.strikes):
+            level = min(held.level + (not together), MAX_LEVEL)
+        elif not failure.wait and self._strike(scope, prompt) < backoff.strikes:
             return
         if held or len(self.holds) < MAX_HOLDS:
             wait = failure.wait or min(backoff.first * 2**level, backoff.longest)
-            hold = Hold(now + wait, now, level, bool(failure.wait), failure.category, failure.message)
-            self.holds[scope] = hold
+            hold = self.holds[scope] = Hold(
+                now + wait, now, level, bool(failure.wait), failure.category, failure.message
+            )
             self._strikes.pop(scope, None)
             self._changed(scope, Change(hold, False, visit.upstream.account.updated_at))
 

@@ -49,8 +49,14 @@ _TABLE: tuple[tuple[str, tuple[Cure, ...]], ...] = (
     (r"use .?max_completion_tokens", (Cure("token_limit_field", "max_completion_tokens"),)),
     (rf"(?=.*max_completion_tokens).*({_REJECTED})", (Cure("token_limit_field", "max_tokens"),)),
     (r"tool call ids? .*length (of )?9", (Cure("tool_ids", "nine"),)),
-    (r"(tool_calls\[\d+\]\.id|tool_use\.id|tool_use_id|call_id).*(too long|should match pattern)", (Cure("tool_ids", "safe"),)),
-    (r"reasoning_content.*must be passed back|missing .?reasoning_content|reasoning_content is missing", (Cure("reasoning_content", "require"),)),
+    (
+        r"(tool_calls\[\d+\]\.id|tool_use\.id|tool_use_id|call_id).*(too long|should match pattern)",
+        (Cure("tool_ids", "safe"),),
+    ),
+    (
+        r"reasoning_content.*must be passed back|missing .?reasoning_content|reasoning_content is missing",
+        (Cure("reasoning_content", "require"),),
+    ),
     (rf"(?=.*reasoning_content).*({_REJECTED})", (Cure("reasoning_content", "drop"),)),
     (rf"(?=.*cache_control).*({_REJECTED})", (Cure("cache_breakpoints", "drop"),)),
     (r"thinking\.type\.enabled.*not supported|thinking_?budget.*not supported", (Cure("thinking_style", "effort"),)),
@@ -60,7 +66,7 @@ _TABLE: tuple[tuple[str, tuple[Cure, ...]], ...] = (
         r"|of type 'reasoning' was provided without|item with id 'rs_|thinking.* blocks .* cannot be modified",
         (Cure("drop_reasoning_state", True, lasting=False),),
     ),
-)  # fmt: skip
+)
 _CURES = [(re.compile(wording, re.IGNORECASE | re.DOTALL), cures) for wording, cures in _TABLE]
 
 # Fields that tune a reply, so that it is still the same question without them; and Gemini's names for them.

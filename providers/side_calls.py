@@ -7,6 +7,7 @@ from providers.upstream import Upstream
 from providers.wire.errors import Garbled, Unsupported
 from providers.wire.events import NO_USAGE, Usage, count
 from providers.wire.gemini.embeddings import read_embedding_reply, write_embedding_request
+from providers.wire.gemini.patch import model_path
 from providers.wire.json import Json, dumps, without
 from providers.wire.quirks import Quirks
 from providers.wire.request import Request, with_field_quirks
@@ -26,7 +27,7 @@ def embedding(body: Json, upstream: Upstream, quirks: Quirks) -> Call:
     account, model = upstream.account, upstream.model
     destination = destination_of(upstream, quirks, stream=False)
     if account.protocol.name == "gemini":
-        path, sent = _gemini_path(upstream, "batchEmbedContents"), write_embedding_request(body, model)
+        path, sent = f"{model_path(model)}:batchEmbedContents", write_embedding_request(body, model)
 
         def convert(reply: Json) -> tuple[Json | None, Usage]:
             converted = read_embedding_reply(reply, body, model)
@@ -48,17 +49,13 @@ def token_count(request: Request, upstream: Upstream, quirks: Quirks) -> Call | 
         return None
     body, _ = request.render(protocol, destination_of(upstream, quirks, stream=False))
     if protocol.name == "gemini":
-        path = _gemini_path(upstream, "countTokens")
+        path = f"{model_path(upstream.model)}:countTokens"
         if body.keys() != {"contents"}:
             body = {"generateContentRequest": body | {"model": f"models/{upstream.model.removeprefix('models/')}"}}
     else:
         path, body = protocol.path(upstream.model, False) + _COUNT_PATHS[protocol.name], without(body, *_NOT_COUNTED)
     convert = partial(_count_for, request.protocol.name, protocol.name)
     return Call(upstream, quirks, account.url(path), headers_for(request, account), dumps(body), convert=convert)
-
-
-def _gemini_path(upstream: Upstream, method: str) -> str:
-    return f"{upstream.account.protocol.path(upstream.model, False).rpartition(':')[0]}:{method}"
 
 
 def _checked_embeddings(reply: Json) -> tuple[Json | None, Usage]:

@@ -26,7 +26,6 @@ from providers.call import FORWARDED_HEADERS
 from providers.upstream import Upstream
 from providers.wire.errors import Category, InvalidRequest, Problem
 from providers.wire.estimate import estimate_tokens
-from providers.wire.json import dumps
 from providers.wire.protocol import Outlet, Outline, Protocol
 from providers.wire.request import Request
 
@@ -180,10 +179,8 @@ class Exchange:
         return replace(reply, headers=[*reply.headers, (b"x-turnout-deduplicated", b"1")])
 
     def _whole(self, attempt: Attempt) -> Reply:
-        reader = attempt.reader
         self.record.target = attempt.call.upstream.name
-        body = reader.body or dumps(self.protocol.fold([payload for payload, _ in reader.frames]))
-        return Reply(200, [JSON, *self._attempt_headers(attempt)], body)
+        return Reply(200, [JSON, *self._attempt_headers(attempt)], attempt.reader.body or b"")
 
     def _failure(self, problem: Problem) -> Reply:
         self._note(problem)

@@ -17,6 +17,7 @@ from providers.wire.protocol import Destination, Protocol
 from providers.wire.tool_names import digest, legal_id, legal_name
 
 NO_RESULT = "No result was supplied for this tool call."
+NOTHING_SAID = "(empty)"
 MEDIA_FOLLOWS = "The result is attached below."
 _TEXT_TYPES = ("text/", "application/json", "application/xml", "application/yaml")
 
@@ -29,6 +30,8 @@ def lower(
     for message in conversation.messages:
         lowering.add(message)
     lowering.end_turn()
+    if all(message.role == "system" for message in lowering.messages) or lowering.ends_with_reply():
+        lowering.messages.append(Message("user", (Text(NOTHING_SAID),)))  # the caller's last message was empty
     tools = tuple(
         tool if (name := lowering.tool_name(tool.name)) is tool.name else replace(tool, name=name)
         for tool in conversation.tools
@@ -86,6 +89,9 @@ class _Lowering:
             self.messages.append(Message("user", self.ordered_results()))
         self.messages += self.after
         self.reply, self.calls, self.unanswered, self.results, self.after = [], [], {}, {}, []
+
+    def ends_with_reply(self) -> bool:
+        return next(message.role for message in reversed(self.messages) if message.role != "system") == "assistant"
 
     def assistant_parts(self, parts: Iterable[Part]) -> Iterable[Part]:
         for part in parts:

@@ -5,7 +5,7 @@ import msgspec
 from providers.wire.decoder import Decoder
 from providers.wire.errors import Garbled, UpstreamError
 from providers.wire.events import Finish
-from providers.wire.json import loads
+from providers.wire.json import dumps, loads
 from providers.wire.protocol import Frame, Protocol
 from providers.wire.request import Translator
 from providers.wire.sse import Framer
@@ -22,7 +22,7 @@ class ReplyReader:
         self.decoder = decoder
         self.frames: list[Frame] = []  # those not yet taken
         self.ready = 0  # how many of them may go out before the verdict
-        self.body: bytes | None = None  # a whole reply in the client's own protocol, byte for byte
+        self.body: bytes | None = None  # the whole reply; the upstream's own bytes where the protocol is the client's
         self.is_stream: bool | None = None  # known from the first byte, as content types are often wrong
         self._protocol, self._translator = protocol, translator
         self._framer = Framer()
@@ -66,6 +66,13 @@ class ReplyReader:
         if self._translator:
             self.frames += self._translator.frames(self.decoder.events)
         return finish
+
+    def fold_for(self, client: Protocol) -> None:
+        """Makes `body` of the frames, for a client that did not ask for a stream."""
+        try:
+            self.body = self.body or dumps(client.fold([payload for payload, _ in self.frames]))
+        except _UNREADABLE as error:
+            raise Garbled(f"the reply cannot be put together ({_cause(error)})") from error
 
     def _read_events(self, events: list[tuple[bytes, bytes]]) -> None:
         decoder, translator, frames = self.decoder, self._translator, self.frames

@@ -72,7 +72,7 @@ class Settings(Shape, kw_only=True):
     def choice(self) -> ToolChoice | None:
         match self.tool_choice:
             case "auto" | "none" | "required" as mode:
-                return ToolChoice(mode)  # type: ignore[arg-type]
+                return ToolChoice(mode)
             case "any":  # Mistral's word
                 return ToolChoice("required")
             case str(other):

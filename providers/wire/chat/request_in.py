@@ -1,6 +1,7 @@
 """A Chat request, read into the neutral form."""
 
 from collections.abc import Iterator
+from typing import Literal
 
 from msgspec.structs import replace
 
@@ -89,7 +90,7 @@ class _Request(Settings, kw_only=True):
     tools: list[_Tool] | None = None
     parallel_tool_calls: bool | None = None
     stop: str | list[str] | None = None
-    reasoning_effort: Effort | None = None
+    reasoning_effort: Effort | Literal["default"] | None = None
     reasoning: _Reasoning | None = None  # OpenRouter's form
     modalities: list[str] | None = None
     functions: list[Json] | None = None
@@ -191,7 +192,7 @@ def _tools(tools: list[_Tool], dropped: list[str]) -> Iterator[Tool]:
 
 def _thinking(request: _Request) -> Thinking | None:
     if request.reasoning_effort:
-        return Thinking(request.reasoning_effort)
+        return Thinking(None if request.reasoning_effort == "default" else request.reasoning_effort)
     if given := request.reasoning:
         return Thinking("none" if given.enabled is False else given.effort, given.max_tokens)
     return None

@@ -86,7 +86,8 @@ def _tool_message(result: ToolResult, destination: Destination) -> Json:
 
 def _assistant(parts: Sequence[Part], destination: Destination) -> Json:
     message: Json = {"role": "assistant", "content": None}
-    texts, calls, call_state = [], [], {}
+    texts, calls = [], []
+    call_state: Json = {}
     for part in parts:
         if type(part) is Text:
             texts.append(part)

@@ -4,7 +4,7 @@ from typing import Any
 
 from providers.wire.conversation import Media, Native
 from providers.wire.decoder import Decoder
-from providers.wire.errors import Garbled, UpstreamError
+from providers.wire.errors import BadGeneration, Garbled, UpstreamError
 from providers.wire.events import NO_USAGE, Reason, Usage, count
 from providers.wire.json import Json, to_text
 
@@ -115,6 +115,8 @@ class ChatDecoder(Decoder):
     def _finish(self, index: int, reason: str, choice: Json) -> None:
         if choice.get("error"):
             raise UpstreamError(choice)
+        if "malformed_function_call" in reason.lower():  # from Gemini's Chat endpoint
+            raise BadGeneration(f"the model stopped with finish reason {reason!r}")
         if reason in _FAILURES:
             raise Garbled(f"the model stopped with finish reason {reason!r}")
         self._finishes[index] = reason

@@ -1,0 +1,46 @@
+import pytest
+from django.db import connection, transaction
+from django.test.utils import setup_databases
+from hypothesis import settings as hypothesis_settings
+
+from tests.support.upstream import Upstream
+
+hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
+hypothesis_settings.load_profile("seeded")
+
+_FIXED_TABLES = {"django_migrations", "django_content_type", "auth_permission"}
+
+
+@pytest.fixture(scope="session")
+def django_db_setup(django_test_environment, django_db_blocker):
+    """The database is a file in the throwaway home, so it needs no teardown."""
+    with django_db_blocker.unblock():
+        setup_databases(verbosity=0, interactive=False, serialized_aliases=())
+
+
+@pytest.fixture
+def shared_db(django_db_setup, django_db_blocker):
+    """Commits for real, so that other threads see them. Much quicker to reset than `transactional_db`."""
+    with django_db_blocker.unblock():
+        yield
+        with transaction.atomic(), connection.cursor() as cursor:
+            for table in set(connection.introspection.table_names()) - _FIXED_TABLES:
+                cursor.execute(f'DELETE FROM "{table}"')
+
+
+@pytest.fixture
+def upstream():
+    with Upstream() as upstream:
+        yield upstream
+    assert not upstream.violations
+
+
+@pytest.fixture
+def gateway(shared_db, upstream, caplog):
+    from tests.support.gateway import Gateway
+
+    gateway = Gateway().start()
+    yield gateway
+    gateway.stop()
+    crashes = [record for record in caplog.get_records("call") if record.name.startswith(("gateway.edge", "uvicorn"))]
+    assert not [record.getMessage() for record in crashes if record.levelname == "ERROR"]
