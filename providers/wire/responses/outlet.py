@@ -28,9 +28,8 @@ class ResponsesOutlet(Outlet):
     def write(self, frames: Sequence[Frame]) -> bytes:
         if not frames:
             return b""
-        if self._response is None and isinstance(given := frames[0][0].get("response"), dict):
-            known = {name: given[name] for name in ("id", "created_at", "model") if name in given}
-            self._response = new_response("", self._model) | known
+        if self._response is None:
+            self._note_response(frames)
         if self._numbering:
             return b"".join([self._adopted(event) for event, _ in frames])
         last = frames[-1][0].get("sequence_number")
@@ -53,6 +52,13 @@ class ResponsesOutlet(Outlet):
 
     def public_id(self, reply_id: str) -> str:
         return self._own_id or reply_id
+
+    def _note_response(self, frames: Sequence[Frame]) -> None:
+        for event, _ in frames:
+            if isinstance(given := event.get("response"), dict):
+                known = {name: given[name] for name in ("id", "created_at", "model") if name in given}
+                self._response = new_response("", self._model) | known
+                return
 
     def _opening(self) -> bytes:
         if self._response is not None:

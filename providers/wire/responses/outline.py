@@ -45,7 +45,7 @@ class Settings(Shape, kw_only=True):
         """`names` are those of the functions that the choice's entries stand for."""
         match self.tool_choice:
             case "auto" | "none" | "required" as mode:
-                return ToolChoice(mode)  # type: ignore[arg-type]
+                return ToolChoice(mode)
             case str(other):
                 raise InvalidRequest(f"`tool_choice` must be auto, none, required or an object, not {other[:40]!r}.")
             case Choice(mode=mode) if names:

@@ -29,6 +29,7 @@ class ResponsesEncoder(Encoder):
         self._response: Json = {}
         self._output: list[Json] = []
         self._item: Json = {}  # the open item; replaced and never changed, since earlier events hold it
+        self._call_ids: set[str] = set()
         self._arguments = ""
         self._streaming = False  # the open part takes deltas as they come
 
@@ -71,7 +72,10 @@ class ResponsesEncoder(Encoder):
         item = self._origins.get(call.name) or {"type": "function_call", "name": call.name}
         kind = item["type"]
         empty: Json = {"input": ""} if kind == "custom_tool_call" else {"arguments": "" if "name" in item else {}}
-        events = self._next_item(_ID_PREFIXES[kind], item | empty | {"call_id": call.id})
+        # Some servers give parallel calls one id, which the SDKs take for a corrupt stream.
+        call_id = make_id("call") if call.id in self._call_ids else call.id
+        self._call_ids.add(call_id)
+        events = self._next_item(_ID_PREFIXES[kind], item | empty | {"call_id": call_id})
         # The other kinds are unwrapped from their JSON, which takes all of it.
         self._streaming = kind == "function_call"
         return events + self._script.open_part(self._item) if self._streaming else events

@@ -22,7 +22,7 @@ def unfold(body: Json) -> Sequence[Json]:
         raise UpstreamError(body) if body.keys() & {"message", "detail"} else Garbled("the reply has no output")
     if output is None and status is None:
         raise Garbled("the reply has neither output nor status")
-    opening = body | {"status": "in_progress", "output": [], "incomplete_details": None, "usage": None}
+    opening: Json = body | {"status": "in_progress", "output": [], "incomplete_details": None, "usage": None}
     events = script.open_response(opening)
     for item in output or ():
         events += _item_events(item, script)
