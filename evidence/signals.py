@@ -13,7 +13,11 @@ from evidence.probes.cron import cron_fields
 def schedule_saved(instance: ProbeSchedule, raw: bool, **_: object) -> None:
     if raw:  # a dump that is being loaded has the entry already
         return
-    crontab, _created = CrontabSchedule.objects.get_or_create(**cron_fields(instance.cron), timezone="UTC")
+    fields = cron_fields(instance.cron)
+    if fields["hour"].isdigit():
+        # Beat loads an entry with a bare hour only near that hour, so a missed run would come just before the next.
+        fields["hour"] += f"-{fields['hour']}"
+    crontab, _created = CrontabSchedule.objects.get_or_create(**fields, timezone="UTC")
     entry = {
         "task": "evidence.tasks.run_schedule",
         "args": f"[{instance.pk}]",

@@ -45,8 +45,6 @@ class ProbeAdmin(ModelAdmin):  # type: ignore[misc]
         return path(pattern, self.admin_site.admin_view(guarded), name=name)
 
     def page(self, request: HttpRequest, template: str, **context: Any) -> TemplateResponse:
-        if not self.has_view_permission(request):
-            raise PermissionDenied
         shared = {
             "opts": self.opts,
             "model_admin": self,

@@ -20,7 +20,7 @@ class ProbeSchedule(models.Model):
     )
     enabled = models.BooleanField(default=True)
     covered_until = models.DateTimeField(
-        default=timezone.now, editable=False, help_text="Every due time up to here has had its run."
+        null=True, editable=False, help_text="Every due time up to here has had its run."
     )
 
     class Meta:

@@ -63,7 +63,9 @@ def _publish(run: ProbeRun) -> None:
 def open_due_run(schedule_id: int) -> ProbeRun | None:
     """None if the schedule is not due, as when another beat has asked already."""
     schedule, now = ProbeSchedule.objects.filter(pk=schedule_id, enabled=True).first(), timezone.now()
-    if schedule is None or next_due(schedule.cron, schedule.covered_until) > now + CLOCK_SKEW:
+    if schedule is None:
+        return None
+    if schedule.covered_until and next_due(schedule.cron, schedule.covered_until) > now + CLOCK_SKEW:
         return None
     with transaction.atomic():
         unclaimed = ProbeSchedule.objects.filter(pk=schedule_id, covered_until=schedule.covered_until)
