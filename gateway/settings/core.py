@@ -1,5 +1,6 @@
 """Storage, secrets and the HTTP stack."""
 
+import os
 import secrets
 from pathlib import Path
 
@@ -25,6 +26,9 @@ def _generated_secret_key() -> str:
 SECRET_KEY = env.str("TURNOUT_SECRET_KEY", "") or _generated_secret_key()
 REDIS_URL = env.str("REDIS_URL", "")
 KEEPALIVE_SECONDS = env.float("TURNOUT_KEEPALIVE_SECONDS", 14.0)
+DRAIN_SECONDS = env.float("TURNOUT_DRAIN_SECONDS", 25.0)
+ADMIN_PASSWORD = os.environ.get("TURNOUT_ADMIN_PASSWORD", "")
+PUBLIC_URL = ""
 
 _SQLITE = {
     "ENGINE": "django.db.backends.sqlite3",

@@ -1,0 +1,1 @@
+"""What `serve` does: prepare the database, listen, run the processes, and stop them well."""
