@@ -1,5 +1,6 @@
 """The rules for a combo's targets and overrides. Nothing here reads the database."""
 
+import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -7,6 +8,7 @@ from functools import cached_property
 
 from django.core.exceptions import ValidationError
 
+from combos.overrides import _Override, read_overrides
 from providers.catalog import CATALOG
 from providers.rules import quoted, storable_json, suggestion
 from providers.wire.errors import InvalidRequest
@@ -86,11 +88,10 @@ def _longest_chain(start: str, links: Mapping[str, Sequence[str]]) -> list[str]:
 
 def check_overrides(overrides: object) -> None:
     storable_json(overrides)
-    if overrides == []:
-        return
-    from combos.overrides import read_overrides
-
     try:
         read_overrides(overrides)
     except InvalidRequest as error:
-        raise ValidationError(error.message) from None
+        unknown = re.search("unknown field `(.*?)`", error.message)
+        names = _Override.__struct_fields__
+        hint = suggestion(unknown[1], names, f"Only these can be set: {', '.join(names)}.") if unknown else ""
+        raise ValidationError(f"{error.message}.{hint}") from None

@@ -1,14 +1,19 @@
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 import msgspec
 from django.core.validators import MinValueValidator
-from django.db import models
+from django.db import models, transaction
 
 from providers.catalog import CATALOG, CHAT, GEMINI, MESSAGES, RESPONSES, Provider
 from providers.rules import Problems, finite, one_line, routing_name, stored
 from providers.secrets import decrypt, encrypt
 from providers.urls import api_root
 from providers.validation import check_connection, check_quirks
+
+_put_off_bumps: ContextVar[set[str] | None] = ContextVar("put_off_bumps", default=None)
 
 
 class Revision(models.Model):
@@ -27,9 +32,26 @@ class Revision(models.Model):
 
     @classmethod
     def bump(cls, name: str) -> None:
-        if not cls.objects.filter(name=name).update(value=models.F("value") + 1):
+        if (put_off := _put_off_bumps.get()) is not None:
+            put_off.add(name)
+        elif not cls.objects.filter(name=name).update(value=models.F("value") + 1):
             cls.objects.get_or_create(name=name)
             cls.bump(name)
+
+    @classmethod
+    @contextmanager
+    def exclusive_edit(cls) -> Iterator[None]:
+        """A transaction that waits for others of its kind, and moves each counter once however many rows change."""
+        names: set[str] = set()
+        with transaction.atomic():
+            cls.objects.select_for_update().get_or_create(name=cls.CONFIG)
+            token = _put_off_bumps.set(names)
+            try:
+                yield
+            finally:
+                _put_off_bumps.reset(token)
+            for name in sorted(names):
+                cls.bump(name)
 
 
 def provider_choices() -> list[tuple[str, str]]:

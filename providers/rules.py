@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from copy import copy
 from difflib import get_close_matches
 from typing import TypeVar
 
@@ -38,7 +39,12 @@ class Problems:
 
 def stored(row: M) -> M | None:
     """The row as the database has it, before the edit that is being checked."""
-    return type(row)._default_manager.filter(pk=row.pk).first() if row.pk else None
+    return vars(row).pop("_as_stored", None) or (row.pk and type(row)._default_manager.filter(pk=row.pk).first())
+
+
+def remember_as_stored(row: Model) -> None:
+    """Saves `stored` its query, for a row that was just loaded and is about to be edited."""
+    vars(row)["_as_stored"] = copy(row) if row.pk else None
 
 
 def quoted(text: str) -> str:

@@ -1,19 +1,23 @@
 """What all endpoints share: access, JSON bodies, filters, pages, and the admin's history."""
 
 from collections.abc import Iterable, Mapping
-from typing import IO, Any
+from typing import IO, Any, cast
 
 from django.contrib.admin.models import LogEntry
-from django.db.models import Model
+from django.db.models import Model, QuerySet
 from django_filters.rest_framework import DjangoFilterBackend
-from rest_framework.exceptions import ParseError
+from django_filters.utils import translate_validation
+from rest_framework.exceptions import ParseError, ValidationError
 from rest_framework.pagination import BasePagination, PageNumberPagination
 from rest_framework.parsers import JSONParser
 from rest_framework.permissions import IsAdminUser
+from rest_framework.request import Request
 from rest_framework.viewsets import GenericViewSet
 
 from gateway.api.access import ModelPermissions
-from providers.rules import M
+from providers.rules import M, suggestion
+
+_NOT_FILTERS = ("page", "page_size", "cursor", "format")
 
 
 class PageSize:
@@ -36,10 +40,25 @@ class _JsonParser(JSONParser):
             raise ParseError("The JSON is nested too deeply.") from None
 
 
+class _StrictFilters(DjangoFilterBackend):  # type: ignore[misc]
+    """django-filter passes over a filter that it cannot read, which would give a mistyped query every row."""
+
+    def filter_queryset(self, request: Request, queryset: QuerySet[M], view: "Resource[M]") -> QuerySet[M]:
+        filterset = self.get_filterset(request, queryset, view)
+        if not filterset.is_valid():
+            raise translate_validation(filterset.errors)
+        for name, text in request.query_params.items():
+            if name not in filterset.filters and name not in _NOT_FILTERS:
+                raise ValidationError({name: [f"Unknown filter.{suggestion(name, filterset.filters)}"]})
+            if name in filterset.filters and text and filterset.form.cleaned_data[name] is None:
+                raise ValidationError({name: ["Give true or false."]})
+        return cast("QuerySet[M]", filterset.qs)
+
+
 class Resource(GenericViewSet[M]):
     permission_classes = [IsAdminUser, ModelPermissions]
     parser_classes = [_JsonParser]
-    filter_backends = [DjangoFilterBackend]
+    filter_backends = [_StrictFilters]
     pagination_class: type[BasePagination] = NumberedPages
     lookup_value_regex = "[0-9]{1,18}"
 

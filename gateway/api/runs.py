@@ -5,6 +5,7 @@ from django.utils.http import content_disposition_header
 from drf_spectacular.utils import extend_schema
 from rest_framework import mixins
 from rest_framework.decorators import action
+from rest_framework.renderers import BaseRenderer
 from rest_framework.request import Request
 
 from evidence.models import ProbeResult, ProbeRun
@@ -21,6 +22,9 @@ class Runs(mixins.ListModelMixin, mixins.RetrieveModelMixin, Resource[ProbeRun])
     queryset = ProbeRun.objects.all()
     serializer_class = serializers.Run
     filterset_fields = ["status", "schedule", "started_by"]
+
+    def perform_content_negotiation(self, request: Request, force: bool = False) -> tuple[BaseRenderer, str]:
+        return super().perform_content_negotiation(request, force=True)  # a report is not the JSON that DRF offers
 
     @extend_schema(responses={(200, _JSON_LINES): str})
     @action(detail=True)

@@ -19,33 +19,33 @@ from evidence.models import ProbeSchedule
 from evidence.probes.runs import queue_run
 from gateway.api import serializers
 from gateway.api.base import Resource
-from gateway.config.apply import exclusive_edit
 from gateway.config.drafts import Draft, Drafter
 from gateway.config.errors import Fault
 from gateway.config.serializers import check_draft_targets
+from gateway.config.writing import write
 from gateway.models import ClientKey
-from providers.models import Connection
+from providers.models import Connection, Revision
 from providers.rules import M
 
 
 class Editable(mixins.ListModelMixin, mixins.RetrieveModelMixin, Resource[M]):
     def create(self, request: Request) -> Response:
-        with exclusive_edit():
+        with Revision.exclusive_edit():
             return Response(self._save(self.get_queryset().model()), status.HTTP_201_CREATED)
 
     def update(self, request: Request, pk: str) -> Response:
         """Fields that are left out go back to their defaults, except that secrets are kept."""
-        with exclusive_edit():
+        with Revision.exclusive_edit():
             return Response(self._save(self.get_object()))
 
     def partial_update(self, request: Request, pk: str) -> Response:
         """Only the fields that are given change. A list or mapping is replaced whole."""
-        with exclusive_edit():
+        with Revision.exclusive_edit():
             return Response(self._save(self.get_object(), partial=True))
 
     def destroy(self, request: Request, pk: str) -> Response:
         """Evidence, log rows and spend are kept. What a combo still has as a target is refused with 409."""
-        with exclusive_edit():
+        with Revision.exclusive_edit():
             row = self.get_object()
             try:
                 check_unused([row] if isinstance(row, Connection | Combo) else [])
@@ -68,7 +68,7 @@ class Editable(mixins.ListModelMixin, mixins.RetrieveModelMixin, Resource[M]):
         self.check_against_others(draft)
         if draft.faults:
             raise ValidationError(_by_place(draft.faults))
-        draft.save()
+        write([draft])
         if draft.is_new:
             self.record(row, ADDITION)
         elif draft.changes:

@@ -2,13 +2,13 @@
 
 from typing import Any
 
-from django.core.exceptions import ValidationError
+from django.core.exceptions import ValidationError as ModelError
 from django.db.models import QuerySet, Sum
 from django_filters import rest_framework as filters
 from drf_spectacular.utils import extend_schema
 from rest_framework import mixins
 from rest_framework.decorators import action
-from rest_framework.exceptions import NotFound
+from rest_framework.exceptions import NotFound, ValidationError
 from rest_framework.pagination import CursorPagination
 from rest_framework.request import Request
 from rest_framework.response import Response
@@ -26,8 +26,10 @@ class LogPages(PageSize, CursorPagination):
     def paginate_queryset(self, *args: Any, **kwargs: Any) -> list[Any] | None:
         try:
             return super().paginate_queryset(*args, **kwargs)
-        except ValidationError:  # a cursor whose position is no time
+        except ModelError:  # a cursor whose position is no time
             raise NotFound(self.invalid_cursor_message) from None
+        except OverflowError:
+            raise ValidationError({"detail": "That time is out of range."}) from None
 
 
 class LogFilter(filters.FilterSet):  # type: ignore[misc]

@@ -2,18 +2,18 @@
 
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import nullcontext
+from itertools import chain
 from os import PathLike
 from pathlib import Path
 from typing import Any
-
-from django.db import transaction
 
 from gateway.config import variables
 from gateway.config.errors import ConfigError, Fault
 from gateway.config.plan import Plan
 from gateway.config.reading import parse
 from gateway.config.sections import SECTIONS
+from gateway.config.writing import write
 from providers.models import Revision
 
 _SECRET_KEYS = ("api_key", "secret", "headers")
@@ -36,30 +36,14 @@ def apply_config(data: object, *, dry_run: bool = False, prune: bool = False) ->
         raise ConfigError(f"The file {found} a mapping with any of these keys: {', '.join(SECTIONS)}.")
     unfilled: list[Fault] = []
     filled = variables.fill(data, unfilled)
-    with nullcontext() if dry_run else exclusive_edit():
+    with nullcontext() if dry_run else Revision.exclusive_edit():  # nodes that start together take turns
         plan = Plan(filled, prune=prune)
         places = {fault.path for fault in unfilled}
         if faults := unfilled + [fault for fault in plan.faults() if fault.path not in places]:
             raise _without_secrets(faults, filled)
         if not dry_run:
-            _carry_out(plan)
+            write(list(chain(*plan.drafts.values())), pruned=chain(*plan.pruned.values()))
     return list(_report(plan, dry_run)) or ["Nothing to change."]
-
-
-@contextmanager
-def exclusive_edit() -> Iterator[None]:
-    """A transaction that waits its turn, so that nodes which start together each see what the one before did."""
-    with transaction.atomic():
-        Revision.objects.select_for_update().get_or_create(name=Revision.CONFIG)
-        yield
-
-
-def _carry_out(plan: Plan) -> None:
-    for key in SECTIONS:
-        for row in plan.pruned[key]:  # first, since a new key may take over a pruned one's secret
-            row.delete()
-        for draft in plan.drafts[key]:
-            draft.save()
 
 
 def _report(plan: Plan, dry_run: bool) -> Iterator[str]:

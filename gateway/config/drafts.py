@@ -1,6 +1,6 @@
 """From an entry of the config file, or the body of an API request, to a checked row that is not yet saved."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
@@ -13,7 +13,7 @@ from rest_framework.exceptions import ValidationError
 
 from gateway.config import fields
 from gateway.config.errors import Fault, Path, unknown_key
-from providers.rules import M
+from providers.rules import M, remember_as_stored
 
 Values = dict[str, Any]
 
@@ -24,21 +24,15 @@ class Draft(Generic[M]):
     is_new: bool
     faults: list[Fault] = field(default_factory=list)
     changes: dict[str, str] = field(default_factory=dict)  # by field, in words that are safe to print
-    row_changed: bool = False  # as against only its related rows
-    related_writes: list[Callable[[], object]] = field(default_factory=list)
+    must_save: bool = False  # false too when only its related rows change
+    related_to_save: list[models.Model] = field(default_factory=list)
+    related_to_delete: list[models.Model] = field(default_factory=list)
     targets: list[str] = field(default_factory=list)  # a combo's
     generated_secret: str | None = None  # a new key's
 
     def note(self, name: str, words: str = "") -> None:
         """Records a change to the row itself."""
-        self.changes[name], self.row_changed = words or name, True
-
-    def save(self) -> None:
-        """Leaves an unchanged row alone: saving a connection clears its holds, and any save reloads every process."""
-        if self.is_new or self.row_changed:
-            self.row.save()
-        for write in self.related_writes:
-            write()
+        self.changes[name], self.must_save = words or name, True
 
 
 class Drafter(serializers.ModelSerializer[M]):
@@ -71,16 +65,17 @@ class Drafter(serializers.ModelSerializer[M]):
 
     def draft(self, data: object, row: M) -> Draft[M]:
         """Edits `row`, which is a stored or a blank one, and gathers every fault instead of raising the first."""
-        draft = Draft(row, is_new=row.pk is None)
+        draft = Draft(row, is_new=row.pk is None, must_save=row.pk is None)
         if not isinstance(data, dict):
             draft.faults.append(Fault((), f"Give a mapping, with keys such as {next(iter(self.inputs))}."))
             return draft
         values = self._read(data, draft.faults)
+        remember_as_stored(row)
         before = {name: getattr(row, name) for name in self.columns}
         for name in self.columns.keys() & values.keys():
             setattr(row, name, values[name])
         self.take_rest(values, draft)
-        if draft.is_new or draft.row_changed or any(getattr(row, name) != old for name, old in before.items()):
+        if draft.must_save or any(getattr(row, name) != old for name, old in before.items()):
             self._clean(draft)
         for name, old in before.items():
             if (new := getattr(row, name)) != old:

@@ -12,7 +12,7 @@ from providers.validation import QUIRK_FIELDS
 from providers.wire.quirks import Quirks
 
 _NOT_A_LIST = {"not_a_list": "Give a list, such as [one, two]."}
-_NOT_A_MAPPING = {"not_a_dict": "Give a mapping, such as {name: value}."}
+_NOT_A_MAPPING = {"not_a_dict": "Give a mapping, with name: value for each entry."}
 
 
 class Choice(serializers.ChoiceField):

@@ -1,7 +1,6 @@
 """The shape of a connection, combo, key and probe schedule, in the config file and the management API alike."""
 
 from collections.abc import Callable
-from functools import partial
 from typing import Any, cast
 
 from rest_framework import serializers
@@ -73,12 +72,12 @@ class ConnectionSerializer(Drafter[Connection]):
             profile = stored.pop(name, None) or ModelProfile(connection=draft.row, name=name)
             inner = drafter.draft({} if entry is None else entry, profile)
             draft.faults += [fault.under("models", name) for fault in inner.faults]
-            draft.related_writes.append(inner.save)
-            if inner.is_new or inner.changes:
+            if inner.must_save:
+                draft.related_to_save.append(profile)
                 what = "added" if inner.is_new else f"({', '.join(inner.changes.values())})"
                 draft.changes[f"models.{name}"] = f"model {name} {what}"
         for name, profile in stored.items():
-            draft.related_writes.append(profile.delete)
+            draft.related_to_delete.append(profile)
             draft.changes[f"models.{name}"] = f"model {name} removed"
 
 
@@ -111,9 +110,8 @@ class ComboSerializer(Drafter[Combo]):
         draft.targets = [row.target for row in rows]
         if (listed := _listed(rows)) != _listed(stored):
             draft.note("targets", f"targets [{_listed(stored)}] -> [{listed}]")
-            if stored:
-                draft.related_writes.append(draft.row.targets.all().delete)
-            draft.related_writes.append(partial(Target.objects.bulk_create, rows))
+            draft.related_to_delete += stored
+            draft.related_to_save += rows
 
     def _target_rows(self, entries: list[Any], draft: Draft[Combo]) -> list[Target]:
         rows, drafter = [], _child(self, "targets")
