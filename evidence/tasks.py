@@ -1,5 +1,8 @@
 """What the Celery worker does. Only the worker imports this; others queue a run with `probes.runs.queue_run`."""
 
+# Celery's decorators have no types.
+# mypy: disable-error-code="untyped-decorator"
+
 from celery import shared_task, signals
 
 from evidence.models import ProbeRun

@@ -1,7 +1,9 @@
-"""The Celery app. `serve` runs its worker as `python -m celery -A gateway.celery worker -B --pool solo`.
+"""The Celery app. Its worker is started as
 
-Any number of workers and beats may share one database and broker. Beat is a child process of the worker, so
-whoever kills the worker must kill its process group.
+    python -m celery -q -A gateway.celery worker -B --pool solo --without-heartbeat --without-mingle --without-gossip
+
+The last three options halve an idle worker's CPU and the time that it takes to stop. Beat is a child process of the
+worker, so whoever kills the worker must kill its process group. Any number of both may share a database and broker.
 """
 
 import os

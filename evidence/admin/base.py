@@ -30,7 +30,7 @@ class ProbeAdmin(ModelAdmin):  # type: ignore[misc]
 
     @property
     def opted_in(self) -> bool:
-        return settings.RUN_LIVE_PROBES
+        return bool(settings.RUN_LIVE_PROBES)
 
     def route(self, pattern: str, view: Callable[..., HttpResponse], method: str, *permissions: str) -> URLPattern:
         """A page of this model's, named after its view."""
@@ -42,7 +42,8 @@ class ProbeAdmin(ModelAdmin):  # type: ignore[misc]
             return view(request, **arguments)
 
         name = f"evidence_{self.opts.model_name}_{view.__name__}"
-        return path(pattern, self.admin_site.admin_view(guarded), name=name)
+        staff_only: Callable[..., HttpResponse] = self.admin_site.admin_view(guarded)
+        return path(pattern, staff_only, name=name)
 
     def page(self, request: HttpRequest, template: str, **context: Any) -> TemplateResponse:
         shared = {

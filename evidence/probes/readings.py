@@ -2,7 +2,7 @@
 
 import enum
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from itertools import groupby
 
 from evidence.models import ProbeResult
@@ -71,7 +71,7 @@ def _seems_dropped(preserve: ProbeResult, merge: ProbeResult) -> bool:
     return bool(kept and joined and joined - kept >= CLEARLY_FEWER_TOKENS)
 
 
-@dataclass
+@dataclass(frozen=True)
 class Evidence:
     """What one run found on one target."""
 
@@ -79,7 +79,7 @@ class Evidence:
     provider: str
     connection: str
     model: str
-    pairs: list[Pair] = field(default_factory=list)  # one per scenario, in their order
+    pairs: list[Pair]  # one per scenario, in their order
 
     @property
     def target(self) -> str:
@@ -111,7 +111,9 @@ def evidence_in(results: Iterable[ProbeResult]) -> Iterator[Evidence]:
     """`results` are in the order in which they were written, which keeps a target's rows of one run together."""
     for key, group in groupby(results, lambda row: (row.run_id, row.provider, row.connection, row.model)):
         rows = {(row.scenario, row.variant): row for row in group}
-        both = [[rows.get((scenario.name, variant)) for variant in Variant] for scenario in SCENARIOS]
-        controlled = all(row and row.outcome == Outcome.ACCEPTED for row in both[SCENARIOS.index(CONTROL)])
-        pairs = [Pair(scenario, *pair, controlled) for scenario, pair in zip(SCENARIOS, both, strict=True)]
-        yield Evidence(*key, pairs)
+        both = {
+            scenario: (rows.get((scenario.name, Variant.PRESERVE)), rows.get((scenario.name, Variant.MERGE)))
+            for scenario in SCENARIOS
+        }
+        controlled = all(row and row.outcome == Outcome.ACCEPTED for row in both[CONTROL])
+        yield Evidence(*key, [Pair(scenario, *pair, controlled) for scenario, pair in both.items()])

@@ -20,7 +20,9 @@ from providers.upstream import Upstream
 
 T = TypeVar("T")
 Progress = Callable[[str], object]
-Status, Outcome, Variant = ProbeRun.Status, ProbeResult.Outcome, ProbeResult.Variant
+Status = ProbeRun.Status
+Outcome = ProbeResult.Outcome
+Variant = ProbeResult.Variant
 
 _UNKNOWN_COMMIT = (
     "The commit of the running code is unknown, and evidence must name it. Nothing was sent. "

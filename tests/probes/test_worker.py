@@ -3,6 +3,7 @@
 import contextlib
 import re
 import shutil
+import signal
 import sys
 from datetime import timedelta
 
@@ -27,13 +28,16 @@ PATIENCE = 60
 
 
 class Worker(Server):
+    STOP_SIGNAL = signal.SIGKILL  # a warm shutdown takes seconds
+
     def __init__(self, home, **env):
         super().__init__(home)
         self.env |= {"PYTHONPATH": str(ROOT), "TURNOUT_HOME": str(home), "TURNOUT_SECRET_KEY": settings.SECRET_KEY}
         self.env |= {"TURNOUT_RUN_LIVE_PROBES": "1"} | env
 
     def command(self):
-        return [sys.executable, "-m", "celery", "-A", "gateway.celery", "worker", "-B", "--pool", "solo"]
+        options = ["-B", "--pool", "solo", "--without-heartbeat", "--without-mingle", "--without-gossip"]
+        return [sys.executable, "-m", "celery", "-A", "gateway.celery", "worker", *options]
 
     def is_ready(self):
         return "[queues]" in self.output
