@@ -1,8 +1,11 @@
 """Admits each request against its key's limits, and settles and logs it when it is over."""
 
+import asyncio
+import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from evidence.log.writer import LogWriter
 from evidence.records import RequestRecord
 from gateway.shared import Shared
 from gateway.snapshot import Key
@@ -27,14 +30,32 @@ class Ticket:
 
 class Ledger:
     def __init__(self, shared: Shared | None, clock: Clock) -> None:
-        self.records: list[RequestRecord] = []
+        self.log = LogWriter()
+        self._one_step = asyncio.Lock()
 
-    async def start(self) -> None: ...
+    async def start(self) -> None:
+        self._task = asyncio.create_task(self._keep_saving())
 
-    async def stop(self) -> None: ...
+    async def stop(self) -> None:
+        self._task.cancel()
+        try:
+            await self.flush()
+        finally:
+            await self.log.close()
+
+    async def _keep_saving(self) -> None:
+        while True:
+            await asyncio.sleep(0.25)
+            try:
+                await self.flush()
+            except Exception as error:
+                logging.getLogger(__name__).warning("The request log cannot be written: %s", error)
 
     async def flush(self) -> None:
         """Returns when all that was settled is in the database."""
+        for _ in self.log.unsaved:
+            async with self._one_step, self.log.saving():
+                pass
 
     async def admit(self, key: Key, demand: Demand | None) -> Ticket | None:
         """Raises a Problem. With no demand, only the request itself is counted."""
@@ -42,4 +63,4 @@ class Ledger:
 
     def settle(self, ticket: Ticket | None, record: RequestRecord) -> None:
         """Called once for each authenticated request, admitted or not, and even while it is being cancelled."""
-        self.records.append(record)
+        self.log.add(record)

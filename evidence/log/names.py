@@ -1,0 +1,30 @@
+"""Clients choose the model names in direct calls, so whatever is kept per name needs a bound."""
+
+from evidence.records import RequestRecord
+from providers.wire.errors import Category
+
+
+class Names:
+    """Past its bound, a new `connection/model` becomes `connection/*`.
+
+    Names that did no work have a bound of their own, so that a run of made-up ones cannot crowd out those in use.
+    """
+
+    def __init__(self, most_working: int, most_failing: int) -> None:
+        self._working: set[str] = set()
+        self._failing: set[str] = set()
+        self._most_working, self._most_failing = most_working, most_failing
+
+    def model_of(self, record: RequestRecord) -> str:
+        """Empty for a name that resolved to nothing."""
+        if record.error == Category.MODEL_NOT_FOUND:
+            return ""
+        return self.bounded(record.model, works=bool(record.target))
+
+    def bounded(self, name: str, *, works: bool) -> str:
+        if name in self._working or "/" not in name:
+            return name
+        known, most = (self._working, self._most_working) if works else (self._failing, self._most_failing)
+        if len(known) < most:
+            known.add(name)
+        return name if name in known else f"{name.partition('/')[0]}/*"

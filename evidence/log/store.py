@@ -1,0 +1,71 @@
+"""Writes a batch exactly once. Plain SQL, because the ORM would cost several times as much as the database does."""
+
+import logging
+from collections.abc import Sequence
+from operator import attrgetter
+from typing import Any
+
+from django.db import DataError, IntegrityError, connection, transaction
+from django.db.backends.utils import CursorWrapper
+from django.db.models import Model
+
+from evidence.log.batch import Batch
+from evidence.log.rows import Row
+from evidence.models import DailyUsage, HourlyTraffic, RequestLog
+
+_DAILY = ("requests", "errors", "fallbacks", "unpriced", "input_tokens", "output_tokens", "cost_usd")
+_HOURLY = (*_DAILY, "first_tokens", "first_token_ms")
+_WITNESSES = 20
+_BAD_VALUE = (DataError, IntegrityError, ValueError, OverflowError)
+# The second setting frees the totals' rows when a node vanishes in mid-transaction.
+_TIMEOUTS = "SET LOCAL lock_timeout = '2s'; SET LOCAL idle_in_transaction_session_timeout = '15s'"
+logger = logging.getLogger(__name__)
+
+
+def store(batch: Batch) -> int:
+    """Safe to call again after any failure. Returns the number of log rows that the database refused."""
+    with transaction.atomic(), connection.cursor() as cursor:
+        if connection.vendor == "postgresql":
+            cursor.execute(_TIMEOUTS)
+            cursor.execute("SELECT pg_advisory_xact_lock(%s)", [batch.id])  # an earlier try may still be committing
+        if batch.in_doubt and _is_stored(batch):
+            return 0
+        refused = _write(cursor, _insert(RequestLog, Row._fields), batch.rows)
+        # Every process wants these rows. They come last, to be locked briefly, and sorted, so that none can deadlock.
+        daily = [(*place, *attrgetter(*_DAILY)(totals)) for place, totals in sorted(batch.daily.items())]
+        hourly = [(hour, *attrgetter(*_HOURLY)(totals)) for hour, totals in sorted(batch.hourly.items())]
+        _write(cursor, _upsert(DailyUsage, ("key", "day", "model", "target"), _DAILY), daily)
+        _write(cursor, _upsert(HourlyTraffic, ("hour",), _HOURLY), hourly)
+        batch.in_doubt = True
+    return refused
+
+
+def _is_stored(batch: Batch) -> bool:
+    """A batch always has a row, and its rows are committed together with its totals."""
+    return RequestLog.objects.filter(request_id__in=[row.request_id for row in batch.rows[:_WITNESSES]]).exists()
+
+
+def _write(cursor: CursorWrapper, statement: str, rows: Sequence[tuple[Any, ...]]) -> int:
+    """Halves a run that holds a bad value until only that row is left out."""
+    try:
+        with transaction.atomic():
+            cursor.executemany(statement, rows)
+    except _BAD_VALUE as error:
+        if half := len(rows) // 2:
+            return _write(cursor, statement, rows[:half]) + _write(cursor, statement, rows[half:])
+        logger.error("The database refused the row of %.100r: %s", rows[0][0], error)
+        return 1
+    return 0
+
+
+def _insert(model: type[Model], columns: Sequence[str]) -> str:
+    return f"INSERT INTO {model._meta.db_table} ({_listed(columns)}) VALUES ({', '.join(['%s'] * len(columns))})"
+
+
+def _upsert(model: type[Model], unique: Sequence[str], sums: Sequence[str]) -> str:
+    additions = ", ".join(f"{name} = {model._meta.db_table}.{name} + excluded.{name}" for name in sums)
+    return f"{_insert(model, (*unique, *sums))} ON CONFLICT ({_listed(unique)}) DO UPDATE SET {additions}"
+
+
+def _listed(columns: Sequence[str]) -> str:
+    return ", ".join(f'"{name}"' for name in columns)

@@ -1,0 +1,81 @@
+"""A bounded queue in front of one thread with one database connection."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import asynccontextmanager
+from typing import TypeVar
+
+from django.db import connection
+
+from evidence.log.batch import Batch
+from evidence.log.names import Names
+from evidence.log.rows import row_of
+from evidence.log.store import store
+from evidence.records import RequestRecord
+
+MAX_ROWS = 20_000
+MAX_BYTES = 24 * 2**20
+NAMES_PER_DAY = 5000, 100  # that work, and that only fail
+T = TypeVar("T")
+
+
+class LogWriter:
+    """Used from one event loop. There are two batches at most: one that is being written, and one that fills."""
+
+    def __init__(self) -> None:
+        self.dropped = 0
+        self._sealed, self._open = Batch(), Batch()
+        self._names, self._day = Names(*NAMES_PER_DAY), ""
+        self._thread = ThreadPoolExecutor(1, "turnout-log")
+
+    @property
+    def unsaved(self) -> tuple[Batch, Batch]:
+        return self._sealed, self._open
+
+    @property
+    def queued(self) -> int:
+        return len(self._sealed.rows) + len(self._open.rows)
+
+    @property
+    def queued_bytes(self) -> int:
+        return self._sealed.size + self._open.size
+
+    def add(self, record: RequestRecord) -> None:
+        row, batch = row_of(record), self._open
+        if (day := row.started_at[:10]) > self._day:
+            self._names, self._day = Names(*NAMES_PER_DAY), day
+        batch.total(record, row, self._names)
+        # The first row is always kept: it is how a batch is recognised after a commit that got no answer.
+        if not batch.rows or (self.queued < MAX_ROWS and self.queued_bytes < MAX_BYTES):
+            batch.keep(row)
+        else:
+            self.dropped += 1
+
+    @asynccontextmanager
+    async def saving(self) -> AsyncIterator[Batch]:
+        """Stores the older batch, which stays among `unsaved` until the block ends. One caller at a time."""
+        if not self._sealed.rows:
+            self._sealed, self._open = self._open, Batch()
+        if (batch := self._sealed).rows:
+            refused = await self.query(lambda: store(batch))
+            self.dropped += refused
+        try:
+            yield batch
+        finally:
+            self._sealed = Batch()
+
+    async def query(self, work: Callable[[], T]) -> T:
+        return await asyncio.get_running_loop().run_in_executor(self._thread, _reconnecting, work)
+
+    async def close(self) -> None:
+        await self.query(lambda: connection.close())
+        self._thread.shutdown()
+
+
+def _reconnecting(work: Callable[[], T]) -> T:
+    try:
+        return work()
+    except Exception:
+        connection.close()
+        raise
