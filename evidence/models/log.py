@@ -7,7 +7,7 @@ class RequestLog(models.Model):
     """One client request. Neither its prompt nor its reply is stored. Tokens and cost cover all its attempts."""
 
     request_id = models.CharField(max_length=40, db_index=True)
-    started_at = models.DateTimeField(db_index=True)
+    started_at = models.DateTimeField()
     key = models.CharField(max_length=100)
     endpoint = models.CharField(max_length=20, help_text="The client's protocol, or embeddings or count_tokens.")
     stream = models.BooleanField()
@@ -34,6 +34,14 @@ class RequestLog(models.Model):
         verbose_name = "request"
         verbose_name_plural = "request log"
         ordering = ["-started_at"]
+        # Any mix of filters is answered from this one index without reading rows that do not match. It grows only at
+        # its end, so it costs the writer far less than an index for each filter would.
+        indexes = [
+            models.Index(
+                fields=["started_at", "key", "model", "target", "endpoint", "status", "error", "verdict", "fell_back"],
+                name="log_by_time",
+            )
+        ]
 
     def __str__(self) -> str:
         return self.request_id
@@ -42,7 +50,7 @@ class RequestLog(models.Model):
 class DailyUsage(models.Model):
     """Totals per UTC day, which are never pruned. A key's spend is the sum of its rows."""
 
-    day = models.DateField()
+    day = models.DateField(db_index=True)
     key = models.CharField(max_length=100)
     model = models.CharField(max_length=301)
     target = models.CharField(max_length=301, blank=True)
