@@ -7,6 +7,8 @@ from django.core.asgi import get_asgi_application
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "gateway.settings")
 _django = get_asgi_application()
 
-from gateway.edge.application import Application  # noqa: E402  (it imports models, so Django must be set up first)
+# These import models, so Django must be set up first.
+from gateway.edge.application import Application  # noqa: E402
+from gateway.server.door import Door  # noqa: E402
 
-application = Application(_django)
+application = Application(Door(_django))

@@ -11,7 +11,7 @@ from django.db import OperationalError
 from providers.secrets import WrongSecretKey
 
 # These work on a new home, and after an upgrade, with no `migrate` first.
-_MIGRATING = {"apply", "export", "probe_merge", "rotate_secret_key", "createsuperuser"}
+_MIGRATING = {"apply", "export", "probe_merge", "createsuperuser"}
 
 
 def main() -> None:
@@ -19,9 +19,9 @@ def main() -> None:
     try:
         django.setup()
         if _MIGRATING.intersection(sys.argv[1:2]) and not {"-h", "--help"}.intersection(sys.argv):
-            from gateway.server.database import migrate  # it needs the settings
+            from gateway.server.database import prepare  # it imports models
 
-            migrate()
+            prepare()
         execute_from_command_line()
     except (ImproperlyConfigured, WrongSecretKey) as error:
         sys.exit(str(error))

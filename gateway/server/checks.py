@@ -3,8 +3,6 @@
 from django.conf import settings
 from django.core.management import CommandError
 
-from providers.models import Connection
-
 REDIS_SECONDS = 5
 
 
@@ -23,9 +21,3 @@ def check_redis(workers: int) -> None:
         raise CommandError(f"The Redis in REDIS_URL cannot be used: {error}") from None
     except (ValueError, TypeError):  # their words can quote a part of the password
         raise CommandError("REDIS_URL must look like redis://:password@host:6379/0.") from None
-
-
-def check_secret_key() -> None:
-    for connection in Connection.objects.all():
-        connection.read_api_key()
-        connection.read_headers()

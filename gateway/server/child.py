@@ -7,7 +7,7 @@ import sys
 import threading
 from pathlib import Path
 
-NICENESS = 10
+NICENESS = 5
 
 
 def die_with_parent() -> None:
@@ -24,9 +24,9 @@ def run_web(descriptor: str) -> None:
 
 def run_celery() -> None:
     os.nice(NICENESS)  # requests come first
-    from gateway.celery import app
+    from gateway.server.worker import run_worker
 
-    app.start(["--quiet", "worker", "--beat", "--pool=solo", "--without-mingle", "--without-gossip"])
+    run_worker()
 
 
 if __name__ == "__main__":

@@ -51,7 +51,7 @@ class Child:
             with process:  # its input stays open until it has ended
                 status = process.wait()
             with suppress(ProcessLookupError, PermissionError):
-                os.killpg(process.pid, signal.SIGKILL)  # whatever it started, such as beat
+                os.killpg(process.pid, signal.SIGKILL)  # whatever it started
             if time.monotonic() - started > LONGEST_PAUSE_SECONDS:
                 pause = FIRST_PAUSE_SECONDS
             if not self._stopping.is_set():

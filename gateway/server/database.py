@@ -9,6 +9,8 @@ from django.core.management import call_command
 from django.db import connection
 from django.db.migrations.executor import MigrationExecutor
 
+from gateway.server.secret_key import check_secret_key
+
 _ADVISORY_LOCK = int.from_bytes(b"turnout")
 
 
@@ -26,6 +28,11 @@ def start_up_lock() -> Iterator[None]:
         with (settings.HOME / "start-up.lock").open("w") as file:
             fcntl.flock(file, fcntl.LOCK_EX)
             yield
+
+
+def prepare() -> None:
+    migrate()
+    check_secret_key()
 
 
 def migrate() -> None:

@@ -11,7 +11,7 @@ from django.conf import settings
 from gateway.server.children import Child
 
 CELERY_STOP_SECONDS = 2
-FLUSH_SECONDS = 30  # after the grace period, for a serving process to write its log
+WEB_STOP_SECONDS = 30  # after the grace period; a serving process gives up by itself sooner
 
 
 def run_node(listener: socket.socket, workers: int, *, with_celery: bool, on_ready: Callable[[], None]) -> None:
@@ -57,4 +57,4 @@ def _serve_in_children(listener: socket.socket, workers: int, on_ready: Callable
         stopping.wait()
         listener.close()
         for child in children:
-            child.wait(settings.DRAIN_SECONDS + FLUSH_SECONDS)
+            child.wait(settings.DRAIN_SECONDS + WEB_STOP_SECONDS)

@@ -2,47 +2,51 @@
 
 import os
 import secrets
+import tempfile
+from contextlib import suppress
 from pathlib import Path
 
 import django_stubs_ext
 import environ
+from django.core.exceptions import ImproperlyConfigured
 from platformdirs import user_data_path
+
+from gateway.settings.database import database
+from gateway.settings.environment import seconds, text
 
 django_stubs_ext.monkeypatch()
 env = environ.Env()
 
-HOME = Path(env.str("TURNOUT_HOME", "") or user_data_path("turnout")).expanduser().resolve()
-HOME.mkdir(mode=0o700, parents=True, exist_ok=True)
+HOME = Path(text("TURNOUT_HOME") or user_data_path("turnout")).expanduser().resolve()
 
 
 def _generated_secret_key() -> str:
     file = HOME / "secret.key"
     if not file.exists():
-        file.touch(mode=0o600)
-        file.write_text(secrets.token_urlsafe(48))
-    return file.read_text().strip()
+        with tempfile.NamedTemporaryFile("w", dir=HOME) as draft, suppress(FileExistsError):
+            print(secrets.token_urlsafe(48), file=draft, flush=True)
+            os.fsync(draft.fileno())
+            os.link(draft.name, file)  # appears whole, and never replaces one that another process has just made
+    if not (key := file.read_text().strip()):
+        raise ImproperlyConfigured(f"{file} is empty. Restore it, or set TURNOUT_SECRET_KEY.")
+    return key
 
 
-SECRET_KEY = env.str("TURNOUT_SECRET_KEY", "") or _generated_secret_key()
-REDIS_URL = env.str("REDIS_URL", "")
-KEEPALIVE_SECONDS = env.float("TURNOUT_KEEPALIVE_SECONDS", 14.0)
-DRAIN_SECONDS = env.float("TURNOUT_DRAIN_SECONDS", 25.0)
-ADMIN_PASSWORD = os.environ.get("TURNOUT_ADMIN_PASSWORD", "")
-PUBLIC_URL = ""
+try:
+    HOME.mkdir(mode=0o700, parents=True, exist_ok=True)
+    SECRET_KEY = text("TURNOUT_SECRET_KEY") or _generated_secret_key()
+except OSError as error:
+    raise ImproperlyConfigured(f"The data folder {HOME} cannot be used: {error.strerror}. See TURNOUT_HOME.") from None
 
-_SQLITE = {
-    "ENGINE": "django.db.backends.sqlite3",
-    "NAME": HOME / "turnout.sqlite3",
-    "OPTIONS": {
-        "init_command": "PRAGMA journal_mode=WAL; PRAGMA synchronous=NORMAL",
-        "transaction_mode": "IMMEDIATE",
-        "timeout": 20,
-    },
-}
-DATABASES = {"default": env.db() if env.str("DATABASE_URL", "") else _SQLITE}
+SECRET_KEY_FALLBACKS = [key for key in [text("TURNOUT_PREVIOUS_SECRET_KEY")] if key]
+ADMIN_PASSWORD = text("TURNOUT_ADMIN_PASSWORD")
+REDIS_URL = text("REDIS_URL")
+KEEPALIVE_SECONDS = seconds("TURNOUT_KEEPALIVE_SECONDS", 14)
+DRAIN_SECONDS = seconds("TURNOUT_DRAIN_SECONDS", 25)
+
+DATABASES = {"default": database(text("DATABASE_URL"), HOME)}
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 
-ALLOWED_HOSTS = ["*"]
 ROOT_URLCONF = "gateway.urls"
 TIME_ZONE = "UTC"
 USE_I18N = False
@@ -103,4 +107,6 @@ LOGGING = {
     "formatters": {"plain": {"format": "%(asctime)s %(levelname)s %(name)s: %(message)s"}},
     "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain"}},
     "root": {"handlers": ["stderr"], "level": "WARNING"},
+    # It would report every try to reconnect. Whoever needed the connection reports the outage once.
+    "loggers": {"psycopg.pool": {"level": "ERROR"}},
 }

@@ -6,8 +6,8 @@ from django.core.management import BaseCommand, CommandError
 from django.db import connection, transaction
 
 from gateway.server import first_run
-from gateway.server.checks import check_redis, check_secret_key
-from gateway.server.database import migrate, start_up_lock
+from gateway.server.checks import check_redis
+from gateway.server.database import prepare, start_up_lock
 from gateway.server.listener import listen, local_url, raise_descriptor_limit
 from gateway.server.processes import run_node
 
@@ -35,8 +35,7 @@ class Command(BaseCommand):
             run_node(listener, workers, with_celery=not no_worker, on_ready=lambda: self._say([greeting]))
 
     def _prepare(self, url: str, config: str | None) -> None:
-        migrate()
-        check_secret_key()
+        prepare()
         # One transaction, so that no secret is stored unless it is also shown.
         with start_up_lock(), transaction.atomic():
             lines = [] if config is None else _apply(config)

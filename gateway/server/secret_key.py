@@ -1,0 +1,60 @@
+"""Makes sure that every process has the database's secret key, and moves the database to a new one."""
+
+from datetime import UTC, datetime
+
+from django.db import transaction
+
+from gateway.models import Remembered
+from providers.models import Connection, Revision
+from providers.secrets import WrongSecretKey, decrypt, encrypt
+
+# Lets a wrong key be noticed before there is any credential, and so before one is stored under it.
+_WITNESS = "secret-key"
+_NEVER = datetime(9000, 1, 1, tzinfo=UTC)
+_ENCRYPTED = ("encrypted_api_key", "encrypted_headers")
+
+
+def check_secret_key() -> None:
+    for tokens in Connection.objects.values_list(*_ENCRYPTED):
+        for token in filter(None, tokens):
+            decrypt(token)
+    decrypt(_witness().encrypted)
+
+
+@transaction.atomic
+def rotate(*, forget_unreadable: bool) -> list[str]:
+    """Encrypts everything again under the current key. Returns the names of connections whose secrets it forgot."""
+
+    def renewed(token: str) -> str:
+        try:
+            return token and encrypt(decrypt(token))
+        except WrongSecretKey:
+            if forget_unreadable:
+                return ""
+            raise
+
+    forgotten = []
+    with Revision.exclusive_edit():
+        for name, *old in Connection.objects.select_for_update().values_list("name", *_ENCRYPTED):
+            new = dict(zip(_ENCRYPTED, map(renewed, old), strict=True))
+            Connection.objects.filter(name=name).update(**new)  # not `save`, which would clear its holds
+            if old.count("") < list(new.values()).count(""):
+                forgotten.append(name)
+        Revision.bump(Revision.CONFIG)
+    renewed(_witness().encrypted)
+    _renew_memories()
+    return forgotten
+
+
+def _witness() -> Remembered:
+    return Remembered.objects.get_or_create(key=_WITNESS, defaults={"encrypted": encrypt(b""), "expires_at": _NEVER})[0]
+
+
+def _renew_memories() -> None:
+    for row in Remembered.objects.order_by("key").iterator(chunk_size=200):
+        stored = Remembered.objects.filter(key=row.key, encrypted=row.encrypted)
+        try:
+            stored.update(encrypted=encrypt(decrypt(row.encrypted)))
+        except WrongSecretKey:
+            stored.delete()
+    _witness()

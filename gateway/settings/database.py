@@ -1,0 +1,51 @@
+"""SQLite in the data folder, or the PostgreSQL that DATABASE_URL names."""
+
+from pathlib import Path
+from typing import Any
+
+from django.core.exceptions import ImproperlyConfigured
+
+_SQLITE_OPTIONS = {
+    "init_command": "PRAGMA journal_mode=WAL; PRAGMA synchronous=NORMAL",
+    "transaction_mode": "IMMEDIATE",
+    "timeout": 20,
+}
+# A server that has vanished is noticed in seconds, where the system's defaults take hours. The URL can override each.
+_POSTGRESQL_OPTIONS = {
+    "application_name": "turnout",
+    "connect_timeout": 5,
+    "keepalives_idle": 5,
+    "keepalives_interval": 2,
+    "keepalives_count": 3,
+    "tcp_user_timeout": 15_000,
+}
+
+
+def database(url: str, home: Path) -> dict[str, Any]:
+    if not url:
+        return {"ENGINE": "django.db.backends.sqlite3", "NAME": home / "turnout.sqlite3", "OPTIONS": _SQLITE_OPTIONS}
+    options = _POSTGRESQL_OPTIONS | _parsed(url)
+    return {
+        "ENGINE": "django.db.backends.postgresql",
+        "NAME": options.pop("dbname"),
+        **{name.upper(): options.pop(name, "") for name in ("user", "password", "host", "port")},
+        "OPTIONS": options,
+    }
+
+
+def _parsed(url: str) -> dict[str, Any]:
+    """By PostgreSQL's own library, so that a URL which works in `psql` means the same here."""
+    from psycopg import ProgrammingError  # a gateway on SQLite should not pay for the import
+    from psycopg.conninfo import conninfo_to_dict
+
+    try:
+        parts = conninfo_to_dict(url)
+    except ProgrammingError:  # its words can quote the password
+        parts = {}
+    # A stray @ would put the end of the password into the host, and from there into error messages.
+    if "dbname" not in parts or "@" in f"{parts.get('host')}{parts.get('port')}{parts['dbname']}":
+        raise ImproperlyConfigured(
+            "DATABASE_URL must look like postgres://user:password@host:5432/database, "
+            "with any @, / or % in the password percent-encoded. Leave it unset for SQLite."
+        )
+    return parts
