@@ -1,11 +1,10 @@
 """Everything that goes through Django's own handler. The inference paths are in `gateway.edge.routes`."""
 
-from django.contrib import admin
 from django.urls import include, path
 from django.views.generic import RedirectView
 
 urlpatterns = [
     path("", RedirectView.as_view(pattern_name="admin:index")),
-    path("admin/", admin.site.urls),
+    path("admin/", include("gateway.admin.urls")),
     path("api/", include("gateway.api.urls")),
 ]

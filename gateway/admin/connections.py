@@ -1,0 +1,158 @@
+"""Connections, with their Test and Fetch models buttons."""
+
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from typing import Any
+
+from asgiref.sync import async_to_sync
+from django.contrib import admin
+from django.core.exceptions import PermissionDenied
+from django.db import transaction
+from django.forms import ModelForm
+from django.http import Http404, HttpRequest, HttpResponse, JsonResponse
+from django.shortcuts import render
+from django.urls import URLPattern, path
+from django.views.decorators.debug import sensitive_post_parameters
+
+from combos.models import Target
+from gateway.admin import health, quirks
+from gateway.admin.base import TargetedPage, badge, clipped
+from gateway.admin.connection_form import ConnectionForm, free_name
+from providers import checkup
+from providers.catalog import CATALOG
+from providers.models import Connection, Revision
+from providers.secrets import WrongSecretKey
+from providers.transport import Transport
+from providers.upstream import Account
+from providers.urls import join
+from providers.wire.protocols import PROTOCOLS
+
+_QUIRKS = (
+    "How this server differs from others that speak its protocol. The catalog knows the usual ones, and common "
+    "rejections are repaired on the fly, so most connections need none. A model profile can override each. "
+    "Type <code>none</code> to empty an inherited list."
+)
+
+
+def _fieldsets(stored: bool) -> list[Any]:
+    key, headers = (
+        (["api_key", "remove_api_key"], ["headers", "remove_headers"]) if stored else (["api_key"], ["headers"])
+    )
+    return [
+        (None, {"fields": ["provider", *key, "name", "base_url", "url_called", "enabled"]}),
+        ("Protocol and headers", {"classes": ["collapse"], "fields": ["protocol", "auth", *headers]}),
+        ("Quirks", {"classes": ["collapse"], "description": _QUIRKS, "fields": list(quirks.FIELDS)}),
+    ]
+
+
+@admin.register(Connection)
+class ConnectionPage(TargetedPage):
+    intro = "A connection is one account with one provider, or one model server of your own."
+    when_empty = "No connections yet"
+    next_step = "Now test it and fetch its models."
+    form = ConnectionForm
+    add_fieldsets, fieldsets = _fieldsets(stored=False), _fieldsets(stored=True)
+    viewer_fields = ["provider", "name", "url_called", "enabled", "protocol", "auth", "quirks"]
+    readonly_fields = ["url_called"]
+    change_form_outer_before_template = "turnout/connection_checkup.html"
+    list_display = ["name", "provider", "address", "listed", "state"]
+    search_fields = ["name", "provider", "base_url"]
+    list_per_page = 50
+
+    def get_urls(self) -> list[URLPattern]:
+        return [
+            path("defaults/", self.admin_site.admin_view(self.defaults_view), name="providers_connection_defaults"),
+            self.button_url("test", self.test_view, needs="change"),
+            self.button_url("fetch", self.fetch_view, needs="change"),
+            *super().get_urls(),
+        ]
+
+    def get_queryset(self, request: HttpRequest) -> Any:
+        return health.with_holds(super().get_queryset(request))
+
+    def changeform_view(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponse:
+        return sensitive_post_parameters("api_key", "headers")(super().changeform_view)(request, *args, **kwargs)
+
+    def save_model(self, request: HttpRequest, connection: Connection, form: ModelForm[Any], change: bool) -> None:
+        if not change or form.has_changed():  # saving clears its holds
+            connection.save()
+
+    def defaults_view(self, request: HttpRequest) -> JsonResponse:
+        """What the form's empty fields stand for, given the provider, protocol and base URL that it has now."""
+        if not (self.has_add_permission(request) or self.has_change_permission(request)):
+            raise PermissionDenied
+        if request.POST.get("provider") not in CATALOG:
+            raise Http404
+        draft = Connection(**{name: request.POST.get(name, "") for name in ("provider", "protocol", "base_url")})
+        provider = draft.catalog_entry
+        placeholders = quirks.inherited(provider.quirks) | {
+            "name": free_name(provider.id),
+            "base_url": provider.base_url or "Required: the address of your server or resource",
+            "protocol": f"Usual: {provider.protocols[0]}",
+            "auth": "Usual header",
+            "api_key": "Paste the key" if provider.needs_key else "Only if the server asks for one",
+            "headers": "\n".join(f"{name}: (required)" for name in provider.required_headers),
+        }
+        return JsonResponse({"url": _url_called(draft), "protocols": provider.protocols, "placeholders": placeholders})
+
+    def test_view(self, request: HttpRequest, connection: Connection) -> HttpResponse:
+        if model := request.POST.get("model", "").strip():
+            result = _ask(connection, lambda transport, account: checkup.generate(transport, account, model))
+        else:
+            model = _model_in_use(connection)
+            result = _ask(connection, lambda transport, account: checkup.check(transport, account, model))
+        return render(request, "turnout/checkup_result.html", {"result": result})
+
+    def fetch_view(self, request: HttpRequest, connection: Connection) -> HttpResponse:
+        result = _ask(connection, checkup.list_models)
+        if result.ok and list(result.models) != connection.listed_models:
+            with transaction.atomic():  # not `save`, which would clear its holds
+                Connection.objects.filter(pk=connection.pk).update(listed_models=result.models)
+                Revision.bump(Revision.CONFIG)
+                self.log_change(request, connection, f"Fetched {len(result.models)} models.")
+        return render(request, "turnout/checkup_result.html", {"result": result, "fetched": True})
+
+    @admin.display(description="URL called")
+    def url_called(self, connection: Connection) -> str:
+        return _url_called(connection) if connection.provider in CATALOG else "Pick a provider first."
+
+    def address(self, connection: Connection) -> str:
+        return clipped(connection.api_root)
+
+    @admin.display(description="Models")
+    def listed(self, connection: Connection) -> str:
+        return str(len(connection.listed_models) or "not fetched")
+
+    @admin.display(description="Health")
+    def state(self, connection: Connection) -> str:
+        return badge(*health.of_connection(connection))
+
+
+def _url_called(connection: Connection) -> str:
+    with suppress(ValueError, KeyError):  # it may be half typed
+        if connection.base_url.strip() or connection.catalog_entry.base_url:
+            return join(connection.api_root, PROTOCOLS[connection.protocol_name].path("MODEL", False))
+    return "Give a base URL."
+
+
+def _model_in_use(connection: Connection) -> str:
+    for source in (connection.name, connection.provider):
+        if target := Target.objects.filter(target__startswith=f"{source}/").first():
+            return target.target.partition("/")[2]
+    return ""
+
+
+def _ask(
+    connection: Connection, question: Callable[[Transport, Account], Awaitable[checkup.Checkup]]
+) -> checkup.Checkup:
+    async def ask(account: Account) -> checkup.Checkup:
+        transport = Transport()
+        try:
+            return await question(transport, account)
+        finally:
+            await transport.close()
+
+    try:
+        return async_to_sync(ask)(Account(connection, connection.profiles.all()))
+    except WrongSecretKey as error:
+        return checkup.Checkup(False, "", str(error))

@@ -1,0 +1,55 @@
+"""The first page: traffic, what is held, what needs attention, and the first steps. Each part needs its permission."""
+
+from dataclasses import asdict
+from typing import Any
+
+from django.http import HttpRequest
+from django.utils import timezone
+
+from combos.models import Target
+from evidence.probes.findings import needing_attention
+from gateway.admin import traffic
+from gateway.admin.base import may
+from gateway.models import ClientKey
+from providers.models import Connection, Cooldown, Lockout
+
+_MOST_HOLDS = 8
+
+
+def dashboard(request: HttpRequest, context: dict[str, Any]) -> dict[str, Any]:
+    chosen = request.GET.get("period", "")
+    period = traffic.PERIODS.get(chosen) or traffic.PERIODS[chosen := "day"]
+    context |= {"title": "Dashboard", "periods": traffic.PERIODS, "period": chosen}
+    if may(request, "evidence.view_dailyusage"):
+        labels, charts = traffic.charts(period)
+        context |= {
+            "charts": charts,
+            "chart_data": {"labels": labels, "charts": [asdict(chart) for chart in charts]},
+            "leaders": {by: traffic.leaders(period, by) for by in ("key", "target")},
+            "since": period.starts()[0],
+        }
+    if may(request, "providers.view_cooldown") and may(request, "providers.view_lockout"):
+        context["holds"] = _holds()
+    if may(request, "evidence.view_proberesult"):
+        context["notices"] = needing_attention()
+    if may(request, "providers.add_connection"):
+        context["steps"] = _first_steps()
+    return context
+
+
+def _holds() -> dict[str, Any]:
+    rows = [
+        model.objects.filter(until__gt=timezone.now()).select_related("connection") for model in (Cooldown, Lockout)
+    ]
+    shown = [hold for held in rows for hold in held[:_MOST_HOLDS]][:_MOST_HOLDS]
+    return {"shown": shown, "more": sum(held.count() for held in rows) - len(shown)}
+
+
+def _first_steps() -> dict[str, bool] | None:
+    """None once all three are done. What the first start made for the demo does not count."""
+    done = {
+        "connection": Connection.objects.exclude(provider="demo").exists(),
+        "combo": Target.objects.exclude(target__startswith="demo/").exists(),
+        "key": ClientKey.objects.exclude(models=["demo"]).exists(),
+    }
+    return None if all(done.values()) else done

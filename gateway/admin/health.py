@@ -1,0 +1,68 @@
+"""The health of connections and targets in a word, from the stored holds that all processes share."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from django.db.models import QuerySet
+
+from gateway.templatetags.figures import time_left
+from providers.models import Connection, HoldRow
+
+
+class State(NamedTuple):
+    text: str
+    tone: str
+    reason: str = ""
+
+
+READY = State("Ready", "good", "Nothing holds it.")
+
+
+def with_holds(connections: QuerySet[Connection]) -> QuerySet[Connection]:
+    return connections.select_related("cooldown").prefetch_related("lockout_set")
+
+
+def of_connection(connection: Connection) -> State:
+    state = _of_model(connection, None)
+    locked = [lockout.model for lockout in connection.lockout_set.all() if time_left(lockout.until)]
+    if state is READY and locked:
+        return State(f"{len(locked)} locked out", "warn", ", ".join(locked))
+    return state
+
+
+def of_targets(targets: Iterable[str]) -> dict[str, State]:
+    sources = {target: target.partition("/")[0] for target in targets}
+    by_name, by_provider = {}, defaultdict(list)
+    connections = Connection.objects.defer("listed_models", "quirks")
+    named = connections.filter(name__in=sources.values()) | connections.filter(provider__in=sources.values())
+    for connection in with_holds(named):
+        by_name[connection.name] = [connection]
+        by_provider[connection.provider].append(connection)
+    return {
+        target: _of_target(target, by_name.get(source) or by_provider[source]) for target, source in sources.items()
+    }
+
+
+def _of_target(target: str, connections: list[Connection]) -> State:
+    _, slash, model = target.partition("/")
+    if not slash:
+        return State("Combo", "plain", "Its own targets stand in here.")
+    states = [_of_model(connection, model) for connection in connections]
+    if len(states) <= 1:
+        return states[0] if states else State("No connection", "bad", "This provider has no connection.")
+    ready = states.count(READY)
+    return State(f"{ready} of {len(states)} ready", "good" if ready == len(states) else "warn" if ready else "bad")
+
+
+def _of_model(connection: Connection, model: str | None) -> State:
+    if not connection.enabled:
+        return State("Disabled", "plain", "The connection is switched off.")
+    holds: list[HoldRow] = [lockout for lockout in connection.lockout_set.all() if lockout.model == model]
+    holds += [connection.cooldown] if hasattr(connection, "cooldown") else []
+    if not holds:
+        return READY
+    hold = max(holds, key=lambda hold: hold.until)
+    if left := time_left(hold.until):
+        return State(f"Held for {left}", "bad", hold.reason)
+    return State("On trial", "warn", f"The next request shows whether it has recovered. {hold.reason}")

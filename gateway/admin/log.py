@@ -1,0 +1,84 @@
+"""The request log. It may hold millions of rows, so nothing here counts them or sorts them by another column."""
+
+from typing import Any
+
+from django.contrib import admin
+from django.db.models import QuerySet
+from django.http import HttpRequest, HttpResponse
+from django.template.response import TemplateResponse
+from django.utils.html import format_html
+from unfold.paginator import InfinitePaginator
+
+from evidence.models import RequestLog
+from gateway.admin import filters
+from gateway.admin.base import badge, clipped
+from gateway.admin.export import ExportablePage
+from gateway.admin.timeline import timeline
+from gateway.templatetags.figures import compact, milliseconds, moment, usd
+
+
+@admin.register(RequestLog)
+class RequestLogPage(ExportablePage):
+    intro = "Every request, with each attempt that it took. Prompts and replies are never stored."
+    when_empty = "No requests yet"
+    list_display = ["started", "key", "asked_for", "answered_by", "outcome", "took", "tokens", "cost"]
+    list_filter = [
+        filters.OutcomeFilter,
+        filters.ErrorFilter,
+        filters.KeyFilter,
+        filters.ModelFilter,
+        filters.TargetFilter,
+        filters.EndpointFilter,
+        filters.SinceFilter,
+        filters.BeforeFilter,
+    ]
+    search_fields = ["request_id__exact"]
+    search_help_text = "Request id (x-request-id)"
+    paginator = InfinitePaginator
+    list_per_page = 50
+    show_full_result_count = False
+    sortable_by = ()
+    actions = None
+
+    def get_search_results(self, request: HttpRequest, rows: QuerySet[Any], term: str) -> tuple[QuerySet[Any], bool]:
+        return rows.filter(request_id=term.strip()) if term.strip() else rows, False
+
+    def render_change_form(self, request: HttpRequest, context: dict[str, Any], **_: Any) -> HttpResponse:
+        row = context["original"]
+        context |= {"opts": self.opts, "row": row, "steps": timeline(row.attempts, row.duration_ms)}
+        return TemplateResponse(request, "turnout/request.html", context | {"outcome": self.outcome(row)})
+
+    @admin.display(description="Started (UTC)")
+    def started(self, row: RequestLog) -> str:
+        return format_html('<span class="t-link t-nowrap">{}</span>', moment(row.started_at))
+
+    def asked_for(self, row: RequestLog) -> str:
+        return clipped(row.model)
+
+    def answered_by(self, row: RequestLog) -> str:
+        return clipped(row.target)
+
+    def outcome(self, row: RequestLog) -> str:
+        if row.error:
+            return badge(f"{row.status} {row.error}", "bad", row.message)
+        if row.verdict == "valid_empty":
+            return badge("Valid empty turn", "good")
+        if len(row.attempts) > 1:
+            return badge(f"{'Fell back' if row.fell_back else 'Retried'}, {len(row.attempts)} attempts", "warn")
+        if row.fell_back:
+            return badge("Fell back", "warn")
+        return badge("Shared answer" if row.deduplicated else "Answered", "good")
+
+    def took(self, row: RequestLog) -> str:
+        return format_html('<span class="t-nowrap">{}</span>', milliseconds(row.duration_ms))
+
+    @admin.display(description="Tokens in / out")
+    def tokens(self, row: RequestLog) -> str:
+        if row.input_tokens is None and row.output_tokens is None:
+            return "-"
+        read = sum(filter(None, (row.input_tokens, row.cache_read_tokens, row.cache_write_tokens)))
+        written = sum(filter(None, (row.output_tokens, row.reasoning_tokens)))
+        return f"{'~' if row.estimated else ''}{compact(read)} / {compact(written)}"
+
+    def cost(self, row: RequestLog) -> str:
+        return usd(row.cost_usd)

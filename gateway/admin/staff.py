@@ -1,0 +1,56 @@
+"""Users, groups, and the history of their changes."""
+
+from typing import Any
+
+from django.contrib import admin
+from django.contrib.admin.models import LogEntry
+from django.contrib.auth.admin import GroupAdmin, UserAdmin
+from django.contrib.auth.models import Group, User
+from unfold import forms
+
+from gateway.admin.base import Page, ReadOnlyPage, clipped
+from gateway.templatetags.figures import moment
+
+admin.site.unregister([User, Group])
+
+
+@admin.register(User)
+class UserPage(UserAdmin[User], Page):  # type: ignore[misc]
+    intro = "People who may log in here. Applications use client keys instead."
+    form = forms.UserChangeForm
+    add_form = forms.UserCreationForm
+    change_password_form = forms.AdminPasswordChangeForm
+    add_fieldsets = [(None, {"fields": ["username", "password1", "password2", "is_staff", "groups"]})]
+    list_display = ["username", "email", "is_active", "is_staff", "is_superuser", "last_login"]
+    list_filter = []
+
+    def get_changeform_initial_data(self, request: object) -> dict[str, Any]:
+        return {"is_staff": True}  # without it, a user can do nothing at all
+
+
+@admin.register(Group)
+class GroupPage(GroupAdmin, Page):  # type: ignore[misc]
+    intro = "A group gives its users permissions, which hold in the admin and in the management API alike."
+    when_empty = "No groups"
+
+
+@admin.register(LogEntry)
+class HistoryPage(ReadOnlyPage):
+    intro = "Who changed what, in the admin or through the management API."
+    when_empty = "Nothing has been changed yet"
+    list_display = ["when", "user", "what", "change"]
+    list_display_links = None
+    list_select_related = ["user", "content_type"]
+    search_fields = ["object_repr", "user__username"]
+    list_per_page = 50
+    actions = None
+
+    @admin.display(description="When (UTC)")
+    def when(self, entry: LogEntry) -> str:
+        return moment(entry.action_time)
+
+    def what(self, entry: LogEntry) -> str:
+        return clipped(f"{entry.content_type.name if entry.content_type else ''} {entry.object_repr}")
+
+    def change(self, entry: LogEntry) -> str:
+        return entry.get_change_message() or entry.get_action_flag_display()

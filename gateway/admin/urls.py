@@ -1,0 +1,14 @@
+"""The admin's pages that belong to no model, and then those that do."""
+
+from django.contrib import admin
+from django.urls import path
+
+from gateway.admin import explain, picker, playground
+
+urlpatterns = [
+    path("playground/", admin.site.admin_view(playground.page), name="playground"),
+    path("playground/send/", playground.send, name="playground_send"),
+    path("explain/", explain.explain, name="explain"),
+    path("suggestions/", admin.site.admin_view(picker.suggestions), name="suggestions"),
+    path("", admin.site.urls),
+]

@@ -1,0 +1,79 @@
+// What every page may use: copy buttons, confirmations, forms that answer in place, and the model picker.
+"use strict";
+
+document.addEventListener("click", async (event) => {
+  const button = event.target.closest("button");
+  if (button?.dataset.confirm && !confirm(button.dataset.confirm)) event.preventDefault();
+  if (button?.hasAttribute("data-copy")) {
+    const code = button.parentElement.querySelector("pre");
+    getSelection().selectAllChildren(code);
+    // The clipboard API is missing on a plain HTTP address other than localhost.
+    if (navigator.clipboard) await navigator.clipboard.writeText(code.textContent);
+    else document.execCommand("copy");
+    button.textContent = "Copied";
+    setTimeout(() => (button.textContent = "Copy"), 1500);
+  }
+});
+
+async function post(url, form, signal) {
+  const response = await fetch(url, { method: "POST", body: new URLSearchParams(new FormData(form)), signal });
+  if (response.redirected) throw new Error("You are logged out. Reload the page.");
+  if (response.status === 400) throw new Error(await response.text());
+  if (!response.ok) throw new Error(`Turnout answered ${response.status}. Reload the page and try again.`);
+  return response;
+}
+
+// <form data-result="ID"> puts the server's answer, which is HTML, into that element.
+document.addEventListener("submit", async (event) => {
+  const form = event.target;
+  if (!form.dataset.result) return;
+  event.preventDefault();
+  const result = document.getElementById(form.dataset.result);
+  const buttons = form.querySelectorAll("button");
+  buttons.forEach((button) => (button.disabled = true));
+  try {
+    const response = await post(event.submitter?.getAttribute("formaction") ?? form.action, form);
+    result.innerHTML = await response.text();
+  } catch (error) {
+    result.textContent = error.message;
+  }
+  buttons.forEach((button) => (button.disabled = false));
+});
+
+// <input data-picker="targets"> suggests combos and connection/model; "models" suggests one connection's models.
+async function suggest({ target: input }) {
+  if (!input.matches?.("input[data-picker]")) return;
+  const query = new URLSearchParams({ q: input.value });
+  if (input.dataset.picker === "models") {
+    query.set("connection", input.dataset.connection ?? input.form.elements.connection.value);
+    if (!query.get("connection")) return;
+  }
+  input.setAttribute("list", "suggestions");
+  const response = await fetch(`/admin/suggestions/?${query}`).catch(() => null);
+  if (!response?.ok || response.redirected) return;
+  const { names } = await response.json();
+  if (input.value === query.get("q")) {
+    document.getElementById("suggestions").replaceChildren(...names.map((name) => new Option(name, name)));
+  }
+}
+document.addEventListener("focusin", suggest);
+document.addEventListener("input", suggest);
+
+document.addEventListener("DOMContentLoaded", () => {
+  document.body.append(Object.assign(document.createElement("datalist"), { id: "suggestions" }));
+  // <textarea data-picker="lines"> gets a picker that adds a line to it.
+  for (const area of document.querySelectorAll("textarea[data-picker]")) {
+    const input = Object.assign(document.createElement("input"), {
+      className: "t-input t-note",
+      placeholder: "Pick one to add…",
+      ariaLabel: "Pick a model to add",
+    });
+    input.dataset.picker = "targets";
+    input.addEventListener("keydown", (event) => event.key === "Enter" && (event.preventDefault(), input.blur()));
+    input.addEventListener("change", () => {
+      area.value = `${area.value.trim()}\n${input.value}`.trim();
+      input.value = "";
+    });
+    area.after(input);
+  }
+});

@@ -1,0 +1,51 @@
+"""Numbers as an operator reads them. The admin's Python code uses these too."""
+
+from datetime import datetime
+
+from django import template
+from django.utils import timezone
+
+register = template.Library()
+
+
+@register.filter
+def usd(amount: float | None, unpriced: int = 0) -> str:
+    """`unpriced` counts the requests that `amount` leaves out, because their price is unknown."""
+    if amount is None or (unpriced and not amount):
+        return "unknown"
+    if 0 < amount < 0.01:
+        return f"${max(amount, 1e-6):.6f}".rstrip("0") + (" + unknown" if unpriced else "")
+    return f"${amount:,.2f}" + (" + unknown" if unpriced else "")
+
+
+@register.filter
+def compact(count: int | None) -> str:
+    if count is None:
+        return "unknown"
+    for size, suffix in ((10**9, "B"), (10**6, "M")):
+        if count >= size:
+            return f"{count / size:.1f}{suffix}"
+    return f"{count:,}"
+
+
+@register.filter
+def milliseconds(duration: float | None) -> str:
+    if duration is None:
+        return "-"
+    return f"{duration:.0f} ms" if duration < 1000 else f"{duration / 1000:.1f} s"
+
+
+@register.filter
+def time_left(until: datetime) -> str:
+    """Empty once it has passed."""
+    seconds = (until - timezone.now()).total_seconds()
+    if seconds <= 0:
+        return ""
+    if seconds < 120:
+        return f"{max(seconds, 1):.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 7200 else f"{seconds / 3600:.1f} h"
+
+
+@register.filter
+def moment(when: datetime) -> str:
+    return f"{when:%Y-%m-%d %H:%M:%S}"
