@@ -8,6 +8,7 @@ from django.core.exceptions import ImproperlyConfigured
 from django.core.management import execute_from_command_line
 from django.db import OperationalError
 
+from gateway.server.imports import set_up_lean
 from providers.secrets import WrongSecretKey
 
 # These work on a new home, and after an upgrade, with no `migrate` first.
@@ -16,9 +17,10 @@ _MIGRATING = {"apply", "export", "probe_merge", "createsuperuser"}
 
 def main() -> None:
     os.environ["DJANGO_SETTINGS_MODULE"] = "gateway.settings"
+    command, *arguments = sys.argv[1:] or ["help"]
     try:
-        django.setup()
-        if _MIGRATING.intersection(sys.argv[1:2]) and not {"-h", "--help"}.intersection(sys.argv):
+        (set_up_lean if command == "serve" else django.setup)()
+        if command in _MIGRATING and not {"-h", "--help"}.intersection(arguments):
             from gateway.server.database import prepare  # it imports models
 
             prepare()

@@ -16,25 +16,24 @@ def die_with_parent() -> None:
     os.killpg(0, signal.SIGKILL)
 
 
-def run_web(descriptor: str) -> None:
-    from gateway.server.web import WebServer
+def main(role: str, descriptor: str = "") -> None:
+    if role == "celery":
+        os.nice(NICENESS)  # requests come first
+    from gateway.server.imports import set_up_lean
 
-    WebServer().run([socket.socket(fileno=int(descriptor))])
+    set_up_lean()
+    if role == "celery":
+        from gateway.server.worker import run_worker
 
+        run_worker()
+    else:
+        from gateway.server.web import WebServer
 
-def run_celery() -> None:
-    os.nice(NICENESS)  # requests come first
-    from gateway.server.worker import run_worker
-
-    run_worker()
+        WebServer().run([socket.socket(fileno=int(descriptor))])
 
 
 if __name__ == "__main__":
     threading.Thread(target=die_with_parent, daemon=True).start()
     if (root := str(Path(__file__).resolve().parents[2])) not in sys.path:
         sys.path.insert(0, root)
-    role, *arguments = sys.argv[1:]
-    if role == "web":
-        run_web(*arguments)
-    else:
-        run_celery()
+    main(*sys.argv[1:])

@@ -1,13 +1,15 @@
 """The Celery worker, with beat."""
 
 import logging
+import os
 import threading
 import time
 import warnings
 
 from celery.beat import Service
 from celery.exceptions import SecurityWarning
-from celery.signals import worker_ready
+from celery.signals import worker_ready, worker_shutting_down
+from celery.worker.state import reserved_requests
 from django.db import connection
 
 from gateway.celery import app
@@ -20,7 +22,14 @@ def run_worker() -> None:
     warnings.filterwarnings("ignore", category=SecurityWarning)  # as root, it advises an option that `serve` lacks
     beat = threading.Thread(target=_keep_beating, name="turnout-beat", daemon=True)
     worker_ready.connect(lambda **_: beat.start(), weak=False)
+    worker_shutting_down.connect(_stop_if_idle)
     app.start(["--quiet", "worker", "--pool=solo", "--without-heartbeat", "--without-mingle", "--without-gossip"])
+
+
+def _stop_if_idle(**_: object) -> None:
+    """Celery would first sit out its polling interval. A task that it has fetched and not begun must be put back."""
+    if not reserved_requests:
+        os._exit(0)
 
 
 def _keep_beating() -> None:
