@@ -10,24 +10,20 @@ from tests.bench.conversations import WORDS, prose
 
 REASK_TEMPLATE = "Mend this, please: {error_message}"
 
-_ORDER = {
-    "type": "object",
-    "properties": {
-        "id": {"type": "string", "pattern": "^ord-[0-9]+$"},
+
+def orders_schema(**id_rules):
+    properties = {
+        "id": {"type": "string", **id_rules},
         "status": {"enum": ["open", "paid", "void"]},
         "total": {"type": "number", "minimum": 0},
         "tags": {"type": "array", "items": {"type": "string"}, "maxItems": 8},
         "note": {"type": "string", "minLength": 1},
-    },
-    "required": ["id", "status", "total", "tags", "note"],
-    "additionalProperties": False,
-}
-ORDERS_SCHEMA = {
-    "type": "object",
-    "properties": {"orders": {"type": "array", "items": _ORDER}},
-    "required": ["orders"],
-    "additionalProperties": False,
-}
+    }
+    return _object({"orders": {"type": "array", "items": _object(properties)}})
+
+
+def _object(properties):
+    return {"type": "object", "properties": properties, "required": list(properties), "additionalProperties": False}
 
 
 def words(marks):
@@ -37,7 +33,7 @@ def words(marks):
 
 @cache
 def orders(size):
-    """At least `size` bytes of JSON that fit `ORDERS_SCHEMA`."""
+    """At least `size` bytes of JSON that fit `orders_schema`."""
     rng, rows = random.Random(0), []
     while size > 0:
         row = {

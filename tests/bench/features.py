@@ -19,29 +19,35 @@ _ROWS = {
     "embeddings-float": "16 embeddings of 1,536 dimensions, as numbers",
     **{f"image-{upstream}": f"A 5 MB image, Chat to {upstream.title()}" for upstream in PROTOCOLS},
 }
+_LONG_REPLIES = {
+    "long-reply": "A 100 KB reply",
+    "validated-reply": "A 100 KB reply, validated against a schema",
+    "pattern-reply": "A 100 KB reply, validated against a schema with a pattern",
+}
 
 
 def suite(run):
     report.heading("Features")
     with turnout(run.upstream_url) as server:
-        costs = {label: run.measure(server, name, _SECONDS, warm_up=8) for name, label in _ROWS.items()}
-        # A small difference between two figures: they take turns, so that drift falls on both alike.
-        rounds = [[run.measure(server, name, 0.7) for name in ("long-reply", "validated-reply")] for _ in range(3)]
-    rounds.sort(key=_added_ms)
-    costs["A 100 KB reply"], costs["A 100 KB reply, validated against a schema"] = median = rounds[1]
+        costs = {label: run.measure(server, name, _SECONDS) for name, label in _ROWS.items()}
+        costs |= _medians_in_turns(run, server, _LONG_REPLIES)
     if shutil.which("redis-server"):
         costs["`small`, with rate limits and a budget on Redis (its CPU included)"] = _on_redis(run)
     else:
         report.paragraph("Limits on Redis were not measured: `redis-server` is not installed.")
     report.table(["Workload", *report.COST_COLUMNS], [[name, *report.cost_cells(cost)] for name, cost in costs.items()])
-    report.goals(Goal("CPU added by validating a 100 KB reply", _added_ms(median), 1, unit=" ms"))
+    plain, *validated = _LONG_REPLIES.values()
+    report.goals(
+        *(Goal(f"{label}: CPU added", costs[label].cpu_ms - costs[plain].cpu_ms, 1, unit=" ms") for label in validated)
+    )
 
 
-def _added_ms(costs):
-    plain, validated = costs
-    return validated.cpu_ms - plain.cpu_ms
+def _medians_in_turns(run, server, workloads):
+    """For small differences between workloads: they take turns, so that drift falls on all alike."""
+    turns = [{label: run.measure(server, name, 0.7) for name, label in workloads.items()} for _ in range(3)]
+    return {label: sorted((turn[label] for turn in turns), key=lambda cost: cost.cpu_ms)[1] for label in turns[0]}
 
 
 def _on_redis(run):
     with redis() as store, turnout(run.upstream_url, REDIS_URL=f"redis://127.0.0.1:{store.port}/0") as server:
-        return run.measure(server, "small", _SECONDS, helpers=[store], warm_up=64)
+        return run.measure(server, "small", _SECONDS, helpers=[store])

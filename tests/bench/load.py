@@ -60,9 +60,12 @@ class WrongReplies(Exception):
         super().__init__(f"{failed} of {failed + len(outcome.latencies)} replies were wrong; most often: {cause}")
 
 
-def measure(server, workload, seconds, helpers=(), warm_up=2):
-    """Costs a workload after `warm_up` requests. The CPU time of `helpers`, such as a Redis, is counted in."""
-    checked(drive(server.url, workload, requests=warm_up))
+def measure(server, workload, seconds, helpers=(), warm_up=0):
+    """Costs a workload after `warm_up` requests, and one from each caller at least, so that pools are full.
+
+    The CPU time of `helpers`, such as a Redis, is counted in.
+    """
+    checked(drive(server.url, workload, requests=max(warm_up, workload.callers)))
     server.settle()
     server.reset_peak_memory()
     before = sum(counted.cpu_seconds() for counted in (server, *helpers))

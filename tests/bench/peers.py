@@ -10,7 +10,7 @@ from tests.bench.servers import Memory
 from tests.bench.turnout import installation, standard_config
 from tests.bench.workloads import WORKLOADS
 
-_WARM_UPS = {"small": 500, "stream": 40, "agent": 40}  # enough requests for a JIT compiler to do its work
+_WARM_UPS = {"small": 500, "stream": 40, "agent": 40}  # requests, for a JIT compiler to do its work
 _SECONDS = 5
 
 

@@ -17,8 +17,9 @@ def profile(run, name):
     CACHE.mkdir(parents=True, exist_ok=True)
     stacks = CACHE / f"{name}.folded"
     with turnout(run.upstream_url) as server:
-        cost = run.measure(server, name, _SECONDS / 2, warm_up=40)
-        py_spy = [Path(sys.executable).with_name("py-spy"), "record", "--function", "--rate", "250", "--format", "raw"]
+        cost = run.measure(server, name, _SECONDS / 2)
+        py_spy = [Path(sys.executable).with_name("py-spy"), "record", "--format", "raw", "--function", "--rate", "250"]
+        py_spy.append("--gil")  # or threads that only wait would top the list
         command = [*py_spy, "--pid", str(server.serving_pid), "--output", stacks]
         with subprocess.Popen(command, stdout=subprocess.DEVNULL) as sampler:
             try:
@@ -29,7 +30,7 @@ def profile(run, name):
         raise SystemExit("py-spy could not sample the gateway.")
     report.table(report.COST_COLUMNS, [report.cost_cells(cost)])
     _report_functions(stacks)
-    report.paragraph(f"The figures were taken before sampling began. The stacks are in {stacks}.")
+    report.paragraph(f"Only time under the GIL is sampled, and after the cost was measured. Stacks: {stacks}")
 
 
 def _report_functions(stacks):

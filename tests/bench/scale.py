@@ -33,7 +33,7 @@ def _figures(run, count):
             server.settle()
             figures["`serve` to ready, already migrated (s)"] = server.seconds_to_ready
             figures["Idle MB (serving / tree)"] = report.megabytes(server.memory())
-            cost = measure(server, _spread_over_all(run.seed, count), run.scaled(3), warm_up=64)
+            cost = measure(server, _spread_over_all(run.seed, count), run.scaled(3))
     return figures | {
         "`small` over all keys and combos: CPU per request (ms)": cost.cpu_ms,
         "`small` over all keys and combos: p99 (ms)": cost.outcome.latency_ms(0.99),

@@ -17,8 +17,6 @@ SIZES = {"1KB": 1_000, "200KB": 200_000, "2MB": 2_000_000}
 MODES = ("whole", "streamed")
 PAIRS = list(itertools.product(PROTOCOLS, PROTOCOLS))
 
-_SCHEMA_FORMAT = {"type": "json_schema", "json_schema": {"name": "orders", "schema": answers.ORDERS_SCHEMA}}
-
 
 def headers(key=KEY):
     return {"content-type": "application/json", "authorization": f"Bearer {key}"}
@@ -88,8 +86,12 @@ def first_target_down(seed):
     return changed(small(seed, "chat-down"), expected_headers={"x-turnout-target": "to-chat/steady"})
 
 
+def _orders_format(**id_rules):
+    return {"type": "json_schema", "json_schema": {"name": "orders", "schema": answers.orders_schema(**id_rules)}}
+
+
 def reask(seed):
-    workload = small(seed, "chat-sloppy", response_format=_SCHEMA_FORMAT)
+    workload = small(seed, "chat-sloppy", response_format=_orders_format())
     return changed(workload, expected=answers.orders(500), expected_headers={"x-turnout-attempts": "2"})
 
 
@@ -106,7 +108,8 @@ WORKLOADS = {
     "first-target-down": first_target_down,
     "reask": reask,
     "long-reply": long_reply,
-    "validated-reply": partial(long_reply, response_format=_SCHEMA_FORMAT),
+    "validated-reply": partial(long_reply, response_format=_orders_format()),
+    "pattern-reply": partial(long_reply, response_format=_orders_format(pattern="^ord-[0-9]+$")),
     "embeddings-base64": partial(embeddings, encoding="base64"),
     "embeddings-float": partial(embeddings, encoding="float"),
     **{f"image-{upstream}": partial(image, upstream=upstream) for upstream in PROTOCOLS},
