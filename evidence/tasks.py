@@ -5,6 +5,7 @@
 
 from celery import shared_task, signals
 
+from evidence.log.pruning import prune
 from evidence.models import ProbeRun
 from evidence.probes import runs
 from evidence.probes.commit import running_commit
@@ -32,7 +33,5 @@ def run_probe(run_id: int) -> None:
 
 @shared_task
 def housekeeping() -> None:
-    from evidence.log.pruning import prune
-
     runs.mark_dead_runs()
     prune()

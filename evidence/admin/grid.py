@@ -63,5 +63,5 @@ class EvidenceAdmin(ReadOnlyAdmin):
         return redirect("admin:evidence_proberesult_changelist")
 
     def _record(self, request: HttpRequest, profile: ModelProfile, what: str) -> None:
-        self.log_change(request, profile.connection, what)
+        self.log_change(request, profile, what)
         self.message_user(request, what, messages.SUCCESS)

@@ -5,12 +5,13 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from django.db.models import F, QuerySet, Window
-from django.db.models.functions import DenseRank
+from django.db.models.functions import RowNumber
 from django.urls import reverse
 
 from evidence.models import ProbeResult, ProbeRun
 from evidence.probes.readings import Evidence, Pair, Reading, evidence_in
 from evidence.probes.runs import mark_dead_runs
+from evidence.probes.scenarios import CONTROL
 from providers.models import Connection, ModelProfile
 
 Status = ProbeRun.Status
@@ -82,7 +83,7 @@ class Finding:
 
 
 def findings(run: ProbeRun | None = None) -> list[Finding]:
-    """Each target as `run` found it, or as its latest run did."""
+    """Each target as `run` found it, or as its latest run did. Conflicts come first."""
     results = ProbeResult.objects.all()
     if run:
         results = results.filter(run__lte=run, model__in=run.results.values("model"))
@@ -90,11 +91,12 @@ def findings(run: ProbeRun | None = None) -> list[Finding]:
     for evidence in reversed(list(evidence_in(_recent(results)))):
         histories[evidence.provider, evidence.connection, evidence.model].append(evidence)
     connections = {(found.provider, found.name): found for found in Connection.objects.prefetch_related("profiles")}
-    return [
+    found = [
         Finding(latest, _cells(latest, earlier), _flag(connections.get((provider, connection)), model))
-        for (provider, connection, model), (latest, *earlier) in sorted(histories.items())
+        for (provider, connection, model), (latest, *earlier) in histories.items()
         if run is None or latest.run_id == run.pk
     ]
+    return sorted(found, key=lambda one: (not one.conflict, one.flag is None, one.evidence.target))
 
 
 def needing_attention() -> list[Notice]:
@@ -118,15 +120,17 @@ def needing_attention() -> list[Notice]:
 
 
 def _recent(results: QuerySet[ProbeResult]) -> QuerySet[ProbeResult]:
-    age = Window(DenseRank(), partition_by=["provider", "connection", "model"], order_by=F("run").desc())
-    recent = results.annotate(age=age).filter(age__lte=RUNS_REMEMBERED)
-    return ProbeResult.objects.filter(pk__in=recent.values("pk"))
+    """The rows of every run that is among some target's last few."""
+    age = Window(RowNumber(), partition_by=["provider", "connection", "model"], order_by=F("run").desc())
+    first_rows = results.filter(scenario=CONTROL.name, variant=ProbeResult.Variant.PRESERVE)
+    recent = first_rows.annotate(age=age).filter(age__lte=RUNS_REMEMBERED)
+    return ProbeResult.objects.filter(run__in=recent.values("run"))
 
 
 def _cells(latest: Evidence, earlier: list[Evidence]) -> list[Cell]:
     cells = []
     for index, pair in enumerate(latest.pairs):
-        readings = ((evidence.pairs[index].reading, evidence.run_id) for evidence in earlier)
+        readings = ((evidence.pairs[index].reading, evidence.run_id) for evidence in earlier[: RUNS_REMEMBERED - 1])
         conclusive = (found for found in readings if found[0] not in (None, Reading.INCONCLUSIVE))
         cells.append(Cell(pair, *next(conclusive, (None, None))))
     return cells

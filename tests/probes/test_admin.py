@@ -56,7 +56,7 @@ def test_routing_changes_only_on_adoption_and_only_for_that_model(admin_client, 
     assert (merges(), merges("other"), ModelProfile.objects.get().adopted_run) == (True, False, strict_run.pk)
     assert f"Adopted from run {strict_run.pk}" in page
     entry = LogEntry.objects.get()
-    assert (entry.object_repr, entry.user.username) == ("box", "admin")
+    assert (entry.object_repr, entry.user.username) == ("box/m", "admin")
     assert f"run {strict_run.pk}: merging is on" in entry.change_message
 
 
