@@ -92,8 +92,11 @@ class Generation(Job):
 
     def reask(self, failure: Failure) -> None:
         """Only ever appends. The request ends with the caller's turn, so the output is always a new message."""
-        prompt = _PLACEHOLDER.sub(lambda placeholder: str(failure.details[placeholder[1]]), self._template)
-        self._transcript = self._transcript.with_exchange(failure.details["output_content"], prompt)
+        output = failure.details["output_content"]
+        # After nothing but reasoning there is no message to send back, and upstreams refuse a blank one.
+        if output.strip():
+            prompt = _PLACEHOLDER.sub(lambda placeholder: str(failure.details[placeholder[1]]), self._template)
+            self._transcript = self._transcript.with_exchange(output, prompt)
 
     def release(self) -> None:
         self.request.release()

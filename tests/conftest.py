@@ -3,7 +3,7 @@ from django.db import connection, transaction
 from django.test.utils import setup_databases
 from hypothesis import settings as hypothesis_settings
 
-from tests.support.upstream import Upstream
+from tests.support.upstream import PROTOCOLS, Upstream
 
 hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 hypothesis_settings.load_profile("seeded")
@@ -44,3 +44,11 @@ def gateway(shared_db, upstream, caplog):
     gateway.stop()
     crashes = [record for record in caplog.get_records("call") if record.name.startswith(("gateway.edge", "uvicorn"))]
     assert not [record.getMessage() for record in crashes if record.levelname == "ERROR"]
+
+
+@pytest.fixture(params=PROTOCOLS)
+def sdk(request, gateway):
+    """Each official SDK in turn."""
+    client = gateway.client(request.param)
+    client.conversation("")  # makes the SDK's client now, rather than in several of a test's threads at once
+    return client

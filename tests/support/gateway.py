@@ -119,9 +119,26 @@ class Gateway:
         return Client(protocol, self.url, key)
 
     def log(self):
+        self.logged()
+        return list(RequestLog.objects.order_by("started_at", "id"))
+
+    def logged(self):
         self.run(self._idle())
         self.run(self.node.ledger.flush())
-        return list(RequestLog.objects.order_by("started_at", "id"))
+        return RequestLog.objects.count()
+
+    def requests_being_served(self):
+        return len(self._server.server_state.tasks)
+
+    def requests_read(self):
+        """How many requests are open, with their bodies received."""
+
+        async def count():
+            await asyncio.sleep(0)
+            cycles = [protocol.cycle for protocol in self._server.server_state.connections]
+            return sum(bool(cycle and not cycle.more_body and not cycle.response_complete) for cycle in cycles)
+
+        return self.run(count())
 
     def holds(self):
         self.sync()

@@ -1,0 +1,101 @@
+"""Ten thousand requests against upstreams that fail at random."""
+
+import asyncio
+import json
+import random
+import re
+from collections import Counter
+
+import aiohttp
+import uvloop
+
+from tests.support.clients import PROTOCOLS
+from tests.support.gateway import connection
+from tests.support.upstream import Cut, EndEarly, Error, Fail, Garble, Reply, Reset, Silence, Stall, wait_until
+
+REQUESTS, CALLERS, SEED = 10_000, 24, 7
+SUCCESS = {
+    "chat": re.compile(r'"finish_reason":"stop"'),
+    "responses": re.compile(r'"status":"completed"(?!.*"type":"error")', re.DOTALL),
+    "messages": re.compile(r'"stop_reason":"end_turn"'),
+    "gemini": re.compile(r'"finishReason":"STOP"'),
+}
+
+
+def words_of(number):
+    return [f"<{number}.{part}>" for part in range(3)]
+
+
+def unreliable(chance):
+    def answer(request):
+        words, after = words_of(re.search(rb"Question (\d+)", request.body)[1].decode()), chance.randrange(3)
+        if chance.random() < 0.75:
+            return Reply(words, stream=chance.choice([None] * 8 + [True, False]))
+        breaks = [
+            Reply(words, fault=fault) for fault in (Cut(after, wait=0), EndEarly(after), Garble(after), Fail(after))
+        ]
+        refusals = [Error(500), Error(503), Error(400), Error(429), Error(429, headers={"retry-after": "1"})]
+        if chance.random() < 0.01:
+            return chance.choice([Silence(), Reply(words, fault=Stall(after))])
+        return chance.choice([*breaks, *refusals, Reset(), Reply()])
+
+    return answer
+
+
+async def ask(session, gateway, number):
+    chance = random.Random(SEED * REQUESTS + number)
+    protocol, stream, model = chance.choice(PROTOCOLS), chance.random() < 0.6, chance.choice(["live", "whole"])
+    async with session.post(**gateway.client(protocol).request(model, f"Question {number}", stream=stream)) as response:
+        if chance.random() < 0.01:
+            response.close()
+            return "left"
+        text = await response.text()
+    heard = list(dict.fromkeys(re.findall(r"<\d+\.\d>", text)))
+    if response.status != 200:
+        assert json.loads(text)["error"]["message"]
+        assert response.headers["x-turnout-error"] != "gateway_error"
+        return "refused"
+    if '"error":{' in text:
+        assert (model, stream) == ("live", True)
+        assert heard == words_of(number)[: len(heard)]
+        return "broke off"
+    assert heard == words_of(number)
+    assert SUCCESS[protocol].search(text)
+    return "answered"
+
+
+async def ask_all(gateway):
+    numbers, outcomes = iter(range(REQUESTS)), Counter()
+
+    async def caller(session):
+        for number in numbers:
+            outcomes.update([await ask(session, gateway, number)])
+            gateway.clock.advance(0.05)
+
+    async with aiohttp.ClientSession() as session:
+        await asyncio.gather(*(caller(session) for _ in range(CALLERS)))
+    return outcomes
+
+
+def test_each_caller_gets_the_right_whole_answer_or_a_clear_error_and_nothing_is_left_behind(gateway, upstream):
+    settings = {"targets": [f"to-{protocol}/m-{protocol}" for protocol in PROTOCOLS], "strategy": "round_robin"}
+    settings |= dict.fromkeys(("first_token_timeout", "idle_timeout", "timeout"), 1)
+    gateway.configure(
+        connections=[connection(f"to-{protocol}", upstream, protocol) for protocol in PROTOCOLS],
+        combos=[{"name": delivery, "delivery": delivery, **settings} for delivery in ("live", "whole")],
+    )
+    upstream.script(unreliable(random.Random(SEED)))
+
+    async def tasks():
+        return len(asyncio.all_tasks())
+
+    tasks_before = gateway.run(tasks())
+    outcomes = uvloop.run(ask_all(gateway))
+
+    assert outcomes["answered"] > 0.9 * REQUESTS
+    assert outcomes["broke off"] > 0
+    assert gateway.logged() == REQUESTS
+    router = gateway.node.router
+    assert (router.traffic.in_flight, router.health.trials, len(gateway.node.shared_runs)) == ({}, set(), 0)
+    assert gateway.run(tasks()) <= tasks_before
+    wait_until(lambda: upstream.in_flight == upstream.open_connections == 0, timeout=10)

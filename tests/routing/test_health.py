@@ -1,0 +1,235 @@
+"""Who is blamed for a failure, and for how long."""
+
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from email.utils import formatdate
+
+import pytest
+
+from providers.models import Connection, Cooldown
+from tests.routing.helpers import TWO, called, refusal
+from tests.support.gateway import UPSTREAM_KEY, connection
+from tests.support.upstream import Error, Fail, Raw, Reply, Reset, wait_until
+
+
+@pytest.fixture
+def chat(gateway):
+    return gateway.client()
+
+
+def seconds(hold):
+    return round((hold.until - hold.since).total_seconds())
+
+
+@pytest.mark.parametrize(
+    ("answer", "held", "length", "category"),
+    [
+        (Error(401), "a", 1800, "provider_authentication"),
+        (Error(429, code="insufficient_quota"), "a", 1800, "provider_out_of_credit"),
+        (Reply("x", fault=Fail(error=Error(429, code="insufficient_quota"))), "a", 1800, "provider_out_of_credit"),
+        (Error(429), "a", 3, "provider_rate_limit"),
+        (Error(429, headers={"retry-after": "45"}), "a", 45, "provider_rate_limit"),
+        (Error(404, code="model_not_found"), "a/first", 30, "provider_invalid_model"),
+        (Error(403, "Project does not have access to model first"), "a/first", 30, "provider_invalid_model"),
+    ],
+)
+def test_one_such_failure_holds_the_right_thing(gateway, upstream, chat, answer, held, length, category):
+    gateway.route(upstream, TWO)
+    upstream.script(answer, model="first")
+    chat.say("smart", stream=True)
+    chat.say("smart")
+    assert {name: (seconds(hold), hold.category) for name, hold in gateway.holds().items()} == {
+        held: (length, category)
+    }
+    assert called(upstream) == ["first", "second", "second"]
+
+
+@pytest.mark.parametrize(("answer", "held"), [(Error(500), "a/first"), (Raw(b"{nonsense"), "a/first"), (Reset(), "a")])
+def test_an_outage_holds_only_after_three_in_a_row(gateway, upstream, chat, answer, held):
+    gateway.route(upstream, TWO, retries=0)
+    closing = {"connection": "close"}  # so that no reset is taken for a stale keep-alive connection
+    upstream.script(Reply("Fine.", headers=closing))
+    upstream.script(answer, answer, Reply("Fine.", headers=closing), answer, model="first")
+    for _ in range(5):
+        chat.say("smart")
+    assert not gateway.holds()
+    chat.say("smart")
+    assert {name: seconds(hold) for name, hold in gateway.holds().items()} == {held: 5}
+
+
+def test_a_provider_that_meters_per_model_loses_only_that_model(gateway, upstream, chat):
+    gateway.configure(
+        connections=[connection("a", upstream, provider="groq")],
+        combos=[{"name": "smart", "targets": ["a/first", "a/second"]}],
+    )
+    upstream.script(Error(429), model="first")
+    assert chat.say("smart").model == "second"
+    assert list(gateway.holds()) == ["a/first"]
+
+
+def test_a_cooldown_keeps_the_same_request_from_the_connections_other_models(gateway, upstream, chat):
+    gateway.route(upstream, ["a/first", "a/second"])
+    upstream.script(Error(401, f"Incorrect API key provided: {UPSTREAM_KEY}."))
+    error = refusal(chat)
+    assert (error.status, error.category) == (502, "provider_authentication")
+    assert UPSTREAM_KEY not in error.message + gateway.holds()["a"].reason
+    assert called(upstream) == ["first"]
+
+
+def test_a_bad_request_is_not_replayed_on_siblings_but_is_on_another_model(gateway, upstream, chat):
+    gateway.route(upstream, ["a/m", "b/m", "c/m", "c/other"])
+    upstream.script(Error(400, "unknown field: colour"))
+    error = refusal(chat)
+    assert (error.status, error.category) == (400, "provider_invalid_request")
+    assert error.message.startswith("unknown field: colour")
+    assert called(upstream) == ["m", "other"]
+
+
+def test_a_thousand_bad_requests_cool_no_connection(gateway, upstream, chat):
+    gateway.route(upstream, ["a/m", "b/m"])
+    complaints = [
+        Error(400, "Unknown parameter: 'invalid api key'."),
+        Error(400, "Unknown parameter: 'insufficient_quota', rate limit."),
+        Error(422, "Extra inputs"),
+        Error(413, "Too big."),
+        Error(500, "image input is not supported - hint: provide the mmproj"),
+        Error(500, "Error: Jinja Exception: No user query found in messages."),
+        Error(500, "Context size has been exceeded."),
+        Error(404, "Previous response with id 'resp_1' not found."),
+        Error(429, "Request too large for m on tokens per min (TPM): Limit 30000, Requested 40000."),
+        Raw(b"<html>Blocked</html>", 403),
+    ]
+    upstream.script(lambda request: complaints[int(request.json["messages"][0]["content"]) % len(complaints)])
+    with ThreadPoolExecutor(4) as pool:
+        statuses = set(pool.map(lambda number: chat.post("smart", str(number)).status_code, range(1000)))
+    assert 200 not in statuses
+    assert not gateway.holds()
+
+
+def test_a_guessed_hold_never_removes_the_last_target(gateway, upstream, chat):
+    gateway.route(upstream)
+    upstream.script(Error(404), "Found.")
+    assert refusal(chat).category == "provider_invalid_model"
+    assert chat.say("smart").text == "Found."
+    assert not gateway.holds()
+
+
+def test_when_all_are_held_by_a_guess_the_one_that_frees_soonest_is_tried(gateway, upstream, chat):
+    gateway.route(upstream, TWO)
+    upstream.script(Error(401), model="first")
+    upstream.script(Error(429), "Back.", model="second")
+    error = refusal(chat)
+    assert error.category == "provider_authentication"
+    assert "a/first" in error.message
+    assert "b/second" in error.message
+    assert chat.say("smart").text == "Back."
+    assert called(upstream) == ["first", "second", "second"]
+
+
+def test_when_all_are_bound_a_short_wait_is_waited_and_a_long_one_is_a_429(gateway, upstream, sdk):
+    gateway.route(upstream, TWO)
+    upstream.script(Error(429, headers={"retry-after": "60"}), model="first")
+    upstream.script(Error(429, headers={"retry-after": "20"}), "Back.", model="second")
+    for _ in range(2):
+        error = refusal(sdk)
+        assert (error.status, error.category, error.headers["retry-after"]) == (429, "provider_rate_limit", "20")
+    gateway.clock.advance(15)
+    assert sdk.say("smart").text == "Back."
+    assert called(upstream) == ["first", "second", "second"]
+    assert sum(gateway.clock.sleeps) == pytest.approx(5, abs=1)
+
+
+def test_patience_runs_out_and_the_request_falls_over(gateway, upstream, chat):
+    gateway.route(upstream, TWO, patience=5)
+    upstream.script(Error(429, headers={"retry-after": "2"}), model="first")
+    assert chat.say("smart").model == "second"
+    assert called(upstream) == ["first", "first", "first", "second"]
+
+
+def test_a_wait_may_be_a_date_and_a_longer_one_extends_a_running_hold(gateway, upstream, chat):
+    gateway.route(upstream, TWO)
+    gate = threading.Event()
+    date = formatdate(gateway.clock.now() + 300, usegmt=True)
+    upstream.script(
+        Error(429, headers={"retry-after": date}, wait=gate), Error(429, headers={"retry-after": "20"}), model="first"
+    )
+    with ThreadPoolExecutor() as pool:
+        slow = pool.submit(chat.say, "smart")
+        wait_until(lambda: upstream.requests)
+        chat.say("smart")
+        assert seconds(gateway.holds()["a"]) == 20
+        gate.set()
+        slow.result()
+    assert seconds(gateway.holds()["a"]) == pytest.approx(300, abs=3)
+
+
+def test_failures_that_arrive_together_raise_the_level_once(gateway, upstream, chat):
+    gateway.route(upstream, TWO)
+    gate = threading.Event()
+    upstream.script(Error(429, wait=gate), model="first")
+    with ThreadPoolExecutor(6) as pool:
+        replies = [pool.submit(chat.post, "smart") for _ in range(6)]
+        wait_until(lambda: upstream.in_flight == 6)
+        gate.set()
+    assert {reply.result().status_code for reply in replies} == {200}
+    assert seconds(gateway.holds()["a"]) == 3
+
+
+def test_one_request_goes_through_as_a_trial(gateway, upstream, chat):
+    gateway.route(upstream, TWO)
+    gate = threading.Event()
+    upstream.script(Error(429), Reply("Back.", wait=gate), model="first")
+    chat.say("smart")
+    gateway.clock.advance(3)
+    with ThreadPoolExecutor() as pool:
+        trial = pool.submit(chat.say, "smart")
+        wait_until(lambda: upstream.in_flight)
+        assert chat.say("smart").model == "second"
+        gate.set()
+        assert trial.result().text == "Back."
+    assert chat.say("smart").model == "first"
+    assert not gateway.holds()
+
+
+def test_holds_survive_a_restart(gateway, upstream):
+    gateway.route(upstream, TWO)
+    upstream.script(Error(401), model="first")
+    gateway.client().say("smart")
+    gateway.restart()
+    gateway.client().say("smart")
+    assert called(upstream) == ["first", "second", "second"]
+
+
+@pytest.mark.parametrize(
+    "mend", [lambda: Connection.objects.get(name="a").save(), lambda: Cooldown.objects.all().delete()]
+)
+def test_editing_the_connection_or_clearing_the_hold_takes_effect_unaided(gateway, upstream, chat, mend):
+    gateway.route(upstream, TWO)
+    upstream.script(Error(401), "Back.", model="first")
+    chat.say("smart")
+    wait_until(Cooldown.objects.exists)
+    mend()
+    wait_until(lambda: chat.say("smart").text == "Back.")
+
+
+def test_a_stale_keep_alive_connection_costs_no_attempt_and_no_mark(gateway, upstream, chat):
+    gateway.route(upstream, max_attempts=1)
+    upstream.script(*["Fine.", Reset(), "Fine."] * 4)
+    assert [chat.say("smart").headers["x-turnout-attempts"] for _ in range(8)] == ["1"] * 8
+    assert not gateway.holds()
+
+
+def test_the_operators_own_wording_decides_first(gateway, upstream, chat):
+    quirks = {"error_patterns": {"out_of_credit": ["wallet is dry"]}}
+    gateway.configure(connections=[connection("a", upstream, quirks=quirks)])
+    upstream.script(Error(400, "Your Wallet is dry."))
+    assert refusal(chat, "a/m").category == "provider_out_of_credit"
+
+
+def test_cookies_and_redirects_are_not_followed(gateway, upstream, chat):
+    gateway.configure(connections=[connection("a", upstream, base_url=f"http://localhost:{upstream.port}/v1")])
+    moved = Error(307, headers={"location": f"{upstream.url}/elsewhere"})
+    upstream.script(Reply("Fine.", headers={"set-cookie": "who=first"}), moved)
+    chat.say("a/m")
+    assert refusal(chat, "a/m").category == "provider_invalid_response"
+    assert {(each.path, each.headers.get("cookie")) for each in upstream.requests} == {("/v1/chat/completions", None)}
