@@ -2,65 +2,120 @@
 
 import asyncio
 import logging
-from collections.abc import Sequence
-from dataclasses import dataclass
+from contextlib import suppress
 
+from evidence.log.batch import Batch
+from evidence.log.spool import store_what_was_set_aside
 from evidence.log.writer import LogWriter
 from evidence.records import RequestRecord
+from gateway.limits.cluster import Cluster
+from gateway.limits.demand import Ask, Demand
+from gateway.limits.local import Limits, Ticket
+from gateway.limits.spend import Readings, Spend, SpendReader
+from gateway.metrics.recorder import Recorder
 from gateway.shared import Shared
 from gateway.snapshot import Key
 from providers.clock import Clock
-from providers.upstream import Upstream
 
+__all__ = ["Demand", "Ledger", "Ticket"]
 
-@dataclass
-class Demand:
-    """What a request could use."""
-
-    input_tokens: int  # an estimate
-    max_output_tokens: int | None  # the request's own limit; 0 for embeddings
-    upstreams: Sequence[Upstream]  # all priced, if the key has a budget
-    choices: int = 1
-    billed_attempts: int = 1  # more with reask
-
-
-class Ticket:
-    pass
+SAVE_SECONDS = 0.25
+LAST_SAVE_SECONDS = 5
+_UNLIMITED = Ticket()
+logger = logging.getLogger(__name__)
 
 
 class Ledger:
     def __init__(self, shared: Shared | None, clock: Clock) -> None:
         self.log = LogWriter()
-        self._one_step = asyncio.Lock()
+        self.limits = Limits(Spend(self.log))
+        self.cluster = Cluster(self.limits, shared, clock) if shared else None
+        self.metrics = Recorder(self.log)
+        self._clock, self._reader = clock, SpendReader()
+        self._budgets_asked: set[str] = set()
+        self._one_save = asyncio.Lock()
 
     async def start(self) -> None:
-        self._task = asyncio.create_task(self._keep_saving())
+        await self.log.query(store_what_was_set_aside)
+        now = self._clock.now()
+        self.limits.spend.absorb(Batch(), await self.log.query(lambda: self._reader.read_all(now)), now)
+        self._saver = asyncio.create_task(self._keep_saving())
+        self.metrics.start()
+        if self.cluster:
+            self.cluster.start()
 
     async def stop(self) -> None:
-        self._task.cancel()
-        try:
-            await self.flush()
-        finally:
-            await self.log.close()
-
-    async def _keep_saving(self) -> None:
-        while True:
-            await asyncio.sleep(0.25)
-            try:
+        self._saver.cancel()
+        with suppress(Exception):  # closing the log sets aside whatever is left
+            async with asyncio.timeout(LAST_SAVE_SECONDS):
                 await self.flush()
-            except Exception as error:
-                logging.getLogger(__name__).warning("The request log cannot be written: %s", error)
+        self.log.close()
+        self.metrics.stop()
+        if self.cluster:
+            await self.cluster.stop()
 
     async def flush(self) -> None:
-        """Returns when all that was settled is in the database."""
-        for _ in self.log.unsaved:
-            async with self._one_step, self.log.saving():
-                pass
+        """Returns when all that was settled is in the database, in Redis and in the metrics."""
+        await self._save()
+        if self.log.queued:
+            await self._save()
+        if self.cluster:
+            await self.cluster.call()
+        self.metrics.publish()
 
     async def admit(self, key: Key, demand: Demand | None) -> Ticket | None:
         """Raises a Problem. With no demand, only the request itself is counted."""
-        return None
+        if demand is None:
+            if key.requests_per_minute:
+                self._release(await self._admit(key, Ask()), 0)
+            return None
+        limited = key.requests_per_minute or key.tokens_per_minute or key.budget_usd is not None
+        ticket = await self._admit(key, demand.ask(key)) if limited else _UNLIMITED
+        self.metrics.in_flight += 1
+        return ticket
 
     def settle(self, ticket: Ticket | None, record: RequestRecord) -> None:
         """Called once for each authenticated request, admitted or not, and even while it is being cancelled."""
-        self.log.add(record)
+        if ticket is not None:
+            self.metrics.in_flight -= 1
+            if ticket is not _UNLIMITED:
+                self._release(ticket, sum(each.usage.all_input + each.usage.all_output for each in record.attempts))
+        self.log.add(record)  # with no await since the release, its cost takes the place of its hold at once
+        self.metrics.add(record)
+
+    async def _admit(self, key: Key, ask: Ask) -> Ticket:
+        if ask.usd is not None:
+            self._budgets_asked.add(key.name)
+        return await self.cluster.admit(key, ask) if self.cluster else self.limits.admit(key, ask, self._clock.now())
+
+    def _release(self, ticket: Ticket, tokens_used: int) -> None:
+        self.limits.release(ticket, tokens_used, self._clock.now())
+        if self.cluster and (ticket.ask.tokens or ticket.ask.usd is not None):
+            self.cluster.announce([ticket.key])
+
+    async def _keep_saving(self) -> None:
+        failing = False
+        while True:
+            await asyncio.sleep(SAVE_SECONDS)
+            try:
+                await self._save()
+            except Exception as error:
+                if not failing:
+                    logger.warning("The request log cannot be written, and waits in memory: %s", error)
+                failing = True
+            else:
+                if failing:
+                    logger.warning("The request log is being written again. Rows dropped: %d.", self.log.dropped)
+                failing = False
+
+    async def _save(self) -> None:
+        async with self._one_save, self.log.saving() as batch:
+            in_use, self._budgets_asked = self._budgets_asked | batch.spend.keys(), set()
+            now = self._clock.now()
+            readings: Readings = {}
+            try:
+                readings = await self.log.query(lambda: self._reader.read(in_use, now))
+            finally:
+                self.limits.spend.absorb(batch, readings, now)
+                if self.cluster:
+                    self.cluster.announce(key for key in batch.spend if key in self._reader.budgets)

@@ -7,4 +7,5 @@ urlpatterns = [
     path("", RedirectView.as_view(pattern_name="admin:index")),
     path("admin/", include("gateway.admin.urls")),
     path("api/", include("gateway.api.urls")),
+    path("metrics", include("gateway.metrics.urls")),
 ]

@@ -11,6 +11,7 @@ from django.db import connection
 from evidence.log.batch import Batch
 from evidence.log.names import Names
 from evidence.log.rows import row_of
+from evidence.log.spool import set_aside
 from evidence.log.store import store
 from evidence.records import RequestRecord
 
@@ -68,9 +69,13 @@ class LogWriter:
     async def query(self, work: Callable[[], T]) -> T:
         return await asyncio.get_running_loop().run_in_executor(self._thread, _reconnecting, work)
 
-    async def close(self) -> None:
-        await self.query(lambda: connection.close())
-        self._thread.shutdown()
+    def close(self) -> None:
+        """Leaves on disk what is still unsaved. The thread may be stuck on the database, so it is not waited for."""
+        for batch in self.unsaved:
+            if batch.rows:
+                set_aside(batch)
+        self._thread.submit(lambda: connection.close())
+        self._thread.shutdown(wait=False)
 
 
 def _reconnecting(work: Callable[[], T]) -> T:

@@ -1,0 +1,60 @@
+"""What a request must be given room for before it is sent."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from gateway.snapshot import Key
+from providers.upstream import Upstream
+from providers.wire.estimate import BYTES_PER_TOKEN
+from providers.wire.events import Usage
+
+LONGEST_REPLY = 128_000  # tokens, where neither the request nor the model's profile says
+USUAL_REPLY, LONG_REPLY = 256, 4096  # agents ask for ten times what they get, so their limit is no estimate
+_MAX_HOLD_USD = 1e6  # keeps sums of holds finite and precise, whatever a request asks for
+
+
+class Ask(NamedTuple):
+    input_tokens: int = 0  # must fit in the minute's allowance
+    tokens: int = 0  # reserved from it
+    usd: float | None = None  # held from the budget; None where no budget applies
+
+
+@dataclass
+class Demand:
+    """What a request could use."""
+
+    input_tokens: int  # an estimate
+    max_output_tokens: int | None  # the request's own limit; 0 for embeddings
+    upstreams: Sequence[Upstream]  # all priced, if the key has a budget
+    choices: int = 1
+    billed_attempts: int = 1  # more with reask
+
+    def ask(self, key: Key) -> Ask:
+        usd = None if key.budget_usd is None else min(max(map(self._most_on, self.upstreams)), _MAX_HOLD_USD)
+        if (limit := key.tokens_per_minute) is None:
+            return Ask(usd=usd)
+        reply = USUAL_REPLY if self.max_output_tokens is None else _within(self.max_output_tokens, LONG_REPLY)
+        # Cut to the allowance, a request that is larger than it fits when nothing else has been used for a minute.
+        return Ask(min(self.input_tokens, limit), min(self.input_tokens + reply * self._replies, limit), usd)
+
+    @property
+    def _replies(self) -> int:
+        return _within(self.choices, 1024) or 1
+
+    def _most_on(self, upstream: Upstream) -> float:
+        if (price := upstream.price) is None:
+            return _MAX_HOLD_USD
+        window, reply = upstream.context_window, self.max_output_tokens
+        if reply is None:
+            reply = upstream.max_output_tokens or LONGEST_REPLY
+        reply = _within(reply, upstream.max_output_tokens or window or 2**31)
+        # Text has at most one token to a byte, and each reask sends the earlier replies back.
+        prompt = _within(self.input_tokens * BYTES_PER_TOKEN + reply * (self.billed_attempts - 1), window or 2**31)
+        output = reply * self._replies
+        fresh, cached = Usage(input=prompt, output=output), Usage(cache_write=prompt, output=output)
+        return max(price.cost(fresh), price.cost(cached)) * self.billed_attempts
+
+
+def _within(count: int, most: int) -> int:
+    return max(min(count, most), 0)

@@ -1,0 +1,89 @@
+"""`/metrics`, for all the workers of this node."""
+
+import os
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from django.db import Error as DatabaseError
+from django.db.models import Count
+from django.http import HttpResponse
+from django.utils import timezone
+from prometheus_client import generate_latest, multiprocess
+from prometheus_client.core import GaugeMetricFamily
+from prometheus_client.registry import Collector
+from rest_framework.authentication import SessionAuthentication
+from rest_framework.exceptions import APIException, AuthenticationFailed
+from rest_framework.permissions import IsAdminUser
+from rest_framework.request import Request
+from rest_framework.views import APIView
+
+from gateway.api.access import StaffTokenAuthentication
+from gateway.metrics.recorder import REGISTRY
+from providers.models import Cooldown, Lockout
+
+CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
+TRUST_SECONDS = 3600
+
+
+class CannotCheck(APIException):
+    status_code = 503
+    default_detail = "The database cannot be reached, so the token cannot be checked."
+
+
+class ScraperAuthentication(StaffTokenAuthentication):
+    """Metrics matter most while the database is away. Only then does a token pass on having passed lately."""
+
+    _passed: dict[str, tuple[float, tuple[Any, Any]]] = {}
+
+    def authenticate_credentials(self, key: str) -> tuple[Any, Any]:
+        try:
+            credentials = super().authenticate_credentials(key)
+        except DatabaseError:
+            trusted_until, credentials = self._passed.get(key, (0.0, (None, None)))
+            if time.monotonic() >= trusted_until:
+                raise CannotCheck from None
+        except AuthenticationFailed:
+            self._passed.pop(key, None)
+            raise
+        else:
+            self._passed[key] = time.monotonic() + TRUST_SECONDS, credentials
+        return credentials
+
+
+class Holds(Collector):
+    def collect(self) -> Iterator[GaugeMetricFamily]:
+        meaning = "Cooldowns and lockouts in force. Every node reports the same ones."
+        family = GaugeMetricFamily("turnout_holds", meaning, labels=["kind", "connection", "category"])
+        with suppress(DatabaseError):
+            for kind, holds in (("cooldown", Cooldown.objects), ("lockout", Lockout.objects)):
+                in_force = holds.filter(until__gt=timezone.now()).values_list("connection__name", "category")
+                for name, category, count in in_force.annotate(Count("pk")):
+                    family.add_metric([kind, name, category], count)
+            yield family
+
+
+class Metrics(APIView):
+    authentication_classes = (ScraperAuthentication, SessionAuthentication)
+    permission_classes = (IsAdminUser,)
+    schema = None
+
+    def perform_content_negotiation(self, request: Request, force: bool = False) -> Any:
+        """Scrapers accept none of the API's formats, which serve only for errors here."""
+        return super().perform_content_negotiation(request, force=True)
+
+    def get(self, request: Request) -> HttpResponse:
+        return HttpResponse(generate_latest(_counts()) + generate_latest(Holds()), content_type=CONTENT_TYPE)
+
+
+def _counts() -> Collector:
+    if not (folder := os.environ.get("PROMETHEUS_MULTIPROC_DIR")):
+        return REGISTRY
+    for gauges in Path(folder).glob("gauge_live*_*.db"):
+        try:
+            os.kill(int(gauges.stem.rpartition("_")[2]), 0)
+        except ProcessLookupError:  # a dead worker's counters stay, but it has nothing in flight
+            gauges.unlink(missing_ok=True)
+    return multiprocess.MultiProcessCollector(None, folder)  # type: ignore[no-untyped-call]
