@@ -120,7 +120,8 @@ class Target(models.Model):
 
 def stored_directory(without: Combo | None = None) -> Directory:
     combos: dict[str, list[str]] = {}
-    for name, target in Combo.objects.exclude(pk=without and without.pk).values_list("name", "targets__target"):
+    others = Combo.objects.exclude(pk=without.pk) if without else Combo.objects.all()
+    for name, target in others.values_list("name", "targets__target"):
         combos.setdefault(name, []).extend([target] if target else [])
     return Directory(set(Connection.objects.values_list("name", flat=True)), combos)
 

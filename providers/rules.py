@@ -55,7 +55,7 @@ def quoted(text: str) -> str:
 def suggestion(given: str, valid: Iterable[str], otherwise: str = "") -> str:
     """A sentence to append to an error: the nearest valid name, if one is near."""
     names = {name.lower(): name for name in valid}
-    near = get_close_matches(given[:100].lower(), names, n=1)
+    near = get_close_matches(given[:100].lower(), names, n=1, cutoff=0.7)
     return f" Did you mean {names[near[0]]!r}?" if near else f" {otherwise}".rstrip()
 
 

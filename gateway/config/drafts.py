@@ -61,7 +61,8 @@ class Drafter(serializers.ModelSerializer[M]):
     @cached_property
     def columns(self) -> dict[str, "models.Field[Any, Any]"]:
         """The inputs that are stored as they are given."""
-        return {column.name: column for column in self.Meta.model._meta.fields if column.name in self.inputs}
+        model: type[models.Model] = self.Meta.model
+        return {column.name: column for column in model._meta.fields if column.name in self.inputs}
 
     def draft(self, data: object, row: M) -> Draft[M]:
         """Edits `row`, which is a stored or a blank one, and gathers every fault instead of raising the first."""

@@ -9,9 +9,10 @@ from gateway.config import variables
 from gateway.config.drafts import Drafter
 from gateway.config.scalars import NUMBER
 from gateway.config.sections import SECTIONS
-from gateway.config.serializers import ProfileSerializer
+from gateway.config.serializers import ComboSerializer, ConnectionSerializer, ProfileSerializer
 
 _HEADING = "# Secrets (api_key, headers, secret) are left out. Applying this file keeps the stored ones.\n"
+_PROFILES = ProfileSerializer()
 
 
 def export_config() -> str:
@@ -24,9 +25,9 @@ def export_config() -> str:
 
 def _entry(drafter: Drafter[Any], row: Any) -> dict[str, Any]:
     entry = _without_defaults(drafter, drafter.to_representation(row))
-    if isinstance(drafter, SECTIONS["combos"].serializer):
+    if isinstance(drafter, ComboSerializer):
         entry["targets"] = [target["target"] if target["weight"] == 1 else target for target in entry["targets"]]
-    if isinstance(drafter, SECTIONS["connections"].serializer) and (profiles := entry.pop("models")):
+    if isinstance(drafter, ConnectionSerializer) and (profiles := entry.pop("models")):
         entry["models"] = {name: _without_defaults(_PROFILES, profile) for name, profile in profiles.items()}
     return entry
 
@@ -34,9 +35,6 @@ def _entry(drafter: Drafter[Any], row: Any) -> dict[str, Any]:
 def _without_defaults(drafter: Drafter[Any], entry: dict[str, Any]) -> dict[str, Any]:
     columns = drafter.columns
     return {name: value for name, value in entry.items() if name not in columns or value != columns[name].get_default()}
-
-
-_PROFILES = ProfileSerializer()
 
 
 class _Dumper(yaml.CSafeDumper):

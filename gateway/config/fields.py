@@ -6,22 +6,23 @@ from typing import Any
 from rest_framework import serializers
 from rest_framework.exceptions import ValidationError
 
-from gateway.config.scalars import typed_by_look
+from gateway.config.scalars import Bare, retyped, typed_by_look
 from providers.rules import not_one_of, storable_json
 from providers.validation import QUIRK_FIELDS
 from providers.wire.quirks import Quirks
 
-_NOT_A_LIST = {"not_a_list": "Give a list, such as [one, two]."}
-_NOT_A_MAPPING = {"not_a_dict": "Give a mapping, with name: value for each entry."}
+_NOT_A_LIST: dict[str, Any] = {"not_a_list": "Give a list, such as [one, two]."}
+_NOT_A_MAPPING: dict[str, Any] = {"not_a_dict": "Give a mapping, with name: value for each entry."}
 
 
 class Choice(serializers.ChoiceField):
     def to_internal_value(self, data: Any) -> Any:
         if not isinstance(data, str):
             raise ValidationError(f"Use one of: {', '.join(self.choices)}.")
-        if data.strip() not in self.choices and (data or not self.allow_blank):
+        choice = data.strip().lower()
+        if choice not in self.choices and (choice or not self.allow_blank):
             raise ValidationError(not_one_of(data, self.choices))
-        return str(data).strip()
+        return choice
 
 
 class Number(serializers.FloatField):
@@ -49,7 +50,10 @@ class Moment(serializers.DateTimeField):
     default_error_messages = {"invalid": "Give a date as 2028-01-31, or a time as 2028-01-31T18:00:00Z."}
 
     def to_internal_value(self, value: Any) -> datetime:
-        return super().to_internal_value(value.isoformat() if isinstance(value, date) else value)
+        if not isinstance(value, str | date):
+            self.fail("invalid")
+        text: Any = str(value).strip().replace("/", "-")  # it is still refused unless the year comes first
+        return super().to_internal_value(text)
 
 
 class Names(serializers.ListField):
@@ -85,18 +89,7 @@ class QuirkSettings(serializers.DictField):
         if name in QUIRK_FIELDS and isinstance(getattr(Quirks(), name), bool) and isinstance(value, str):
             word = value.strip().lower()
             return word in Flag.TRUE_VALUES if word in Flag.TRUE_VALUES | Flag.FALSE_VALUES else str(value)
-        return _as_text(value)
-
-
-def _as_text(value: Any) -> Any:
-    match value:
-        case dict():
-            return {str(key): _as_text(item) for key, item in value.items()}
-        case list():
-            return [_as_text(item) for item in value]
-        case str():
-            return str(value)
-    return value
+        return retyped(value, str)
 
 
 class Overrides(serializers.ListField):
@@ -104,7 +97,7 @@ class Overrides(serializers.ListField):
 
     def run_child_validation(self, data: Any) -> Any:
         storable_json(data)
-        return typed_by_look(data)
+        return typed_by_look(retyped(data, Bare))  # each is a number, even if it is quoted
 
 
 class RowsByName(serializers.DictField):

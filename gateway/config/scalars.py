@@ -4,6 +4,7 @@ YAML would settle it by its look: `no` as false, `0123` as 83, `3:00` as 180. Th
 """
 
 import re
+from collections.abc import Callable
 from typing import Any
 
 NULL = re.compile(r"|~|null|Null|NULL")
@@ -17,15 +18,21 @@ class Bare(str):
 
 
 def typed_by_look(value: Any) -> Any:
-    match value:
-        case dict():
-            return {str(key): typed_by_look(item) for key, item in value.items()}
-        case list() | tuple():
-            return [typed_by_look(item) for item in value]
-        case Bare() if BOOLEAN.fullmatch(value):
-            return value.lower() == "true"
-        case Bare() if NUMBER.fullmatch(value):
-            return int(value) if value.lstrip("+-").isdigit() else float(value)
-        case Bare():
-            return str(value)
-    return value
+    return retyped(value, _by_look)
+
+
+def retyped(value: Any, convert: Callable[[str], object]) -> Any:
+    """A copy of `value` with each text in it converted."""
+    if isinstance(value, dict):
+        return {str(key): retyped(item, convert) for key, item in value.items()}
+    if isinstance(value, list):
+        return [retyped(item, convert) for item in value]
+    return convert(value) if isinstance(value, str) else value
+
+
+def _by_look(text: str) -> object:
+    if isinstance(text, Bare) and BOOLEAN.fullmatch(text):
+        return text.lower() == "true"
+    if isinstance(text, Bare) and NUMBER.fullmatch(text):
+        return int(text) if text.lstrip("+-").isdigit() else float(text)
+    return str(text)

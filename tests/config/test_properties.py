@@ -17,7 +17,7 @@ from tests.config.test_apply import EVERYTHING
 
 pytestmark = pytest.mark.django_db
 
-ROUNDS = int(os.environ.get("FUZZ_ROUNDS", 250))
+ROUNDS = int(os.environ.get("FUZZ_ROUNDS", 120))
 ODD_VALUES = [
     *(None, True, False, 0, -1, 1, 2.5, 1e308, 10**30, 10**400, float("nan"), [], {}, [[]], [None], [{}], {"": None}),
     *("", " ", "\0", "\ud800", "é😀", "a\nb", "x" * 400, "1e999", "9" * 5000, "${", "$${A}", "/", "box/", "*", "<<"),

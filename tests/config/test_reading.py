@@ -65,6 +65,8 @@ keys:
         ("retries", "010", 10),
         ("retries", "1e1", 10),
         ("retries", "~", 1),
+        ("strategy", "Fastest", "fastest"),
+        ("attempt_overrides", "[{seed: '7'}, null]", [{"seed": 7}, None]),
         ("sticky", "no", False),
         ("sticky", "Off", False),
         ("retry_empty", "on", True),
@@ -83,7 +85,7 @@ def test_an_ambiguous_value_is_refused(refusal, setting):
     assert message.startswith(f"combos[0].{setting.split(':')[0]}: Give ")
 
 
-@pytest.mark.parametrize("text", ["2028-01-31", "'2028-01-31'", "2028-01-31 00:00", "2028-01-31T02:00:00+02:00"])
+@pytest.mark.parametrize("text", ["2028-01-31", "2028/01/31", "2028-01-31 00:00", "2028-01-31T02:00:00+02:00"])
 def test_a_time_is_in_utc_unless_it_says_otherwise(apply, text):
     apply(f"keys: [{{name: a, expires_at: {text}}}]")
     assert ClientKey.objects.get().expires_at == datetime(2028, 1, 31, tzinfo=UTC)
