@@ -10,32 +10,29 @@ import msgspec
 from combos.structured import validator
 from combos.structured.validator import SECONDS, BadSchema, Fault
 
-MAX_WORKERS, MAX_IDLE = 16, 2
+MAX_WORKERS = 16
+# A check takes about a millisecond. One that has had a turn for this long is a costly one, and others go around it.
+TURN_SECONDS = 0.25
+IDLE_SECONDS = 60
 _read_answer = msgspec.json.Decoder(tuple[str | None, Fault | None]).decode
 
 
 class Workers:
-    """They start on demand, so a gateway that sees only plain schemas has none."""
+    """They start on demand, so a gateway that sees only plain schemas has none, and most others have one."""
 
     def __init__(self) -> None:
-        self._idle: list[Process] = []
+        self._idle: dict[Process, asyncio.TimerHandle] = {}
         self._slots = asyncio.Semaphore(MAX_WORKERS)
+        self._turn = asyncio.Lock()
 
     async def check(self, schema: bytes, text: str | None) -> Fault | None:
         """With no text, only compiles the schema."""
-        async with self._slots:
-            worker = await self._worker()
-            assert worker.stdin and worker.stdout
-            answer = b""
-            try:
-                worker.stdin.write(msgspec.json.encode((msgspec.Raw(schema), text)) + b"\n")
-                answer = await worker.stdout.readline()
-            finally:
-                if answer and len(self._idle) < MAX_IDLE:
-                    self._idle.append(worker)
-                else:
-                    _end(worker)
-        if not answer:
+        async with self._turn:
+            await self._slots.acquire()
+            asking = asyncio.create_task(self._ask(msgspec.json.encode((msgspec.Raw(schema), text)) + b"\n"))
+            asking.add_done_callback(lambda _: self._slots.release())
+            await asyncio.wait([asking], timeout=TURN_SECONDS)
+        if not (answer := await asking):
             raise BadSchema(f"checking it takes more than the limit of {SECONDS} s, or too much memory")
         schema_error, fault = _read_answer(answer)
         if schema_error:
@@ -43,18 +40,35 @@ class Workers:
         return fault
 
     async def close(self) -> None:
-        while self._idle:
-            _end(worker := self._idle.pop())
+        for worker in list(self._idle):
+            self._retire(worker)
             await worker.wait()
+
+    async def _ask(self, question: bytes) -> bytes:
+        """Empty if the worker died of it."""
+        worker, answer = await self._worker(), b""
+        assert worker.stdin and worker.stdout
+        try:
+            worker.stdin.write(question)
+            answer = await worker.stdout.readline()
+        finally:
+            if answer:
+                self._idle[worker] = asyncio.get_running_loop().call_later(IDLE_SECONDS, self._retire, worker)
+            else:
+                self._retire(worker)
+        return answer
 
     async def _worker(self) -> Process:
         while self._idle:
-            if (worker := self._idle.pop()).returncode is None:
+            worker, retirement = self._idle.popitem()
+            retirement.cancel()
+            if worker.returncode is None:
                 return worker
         command = (sys.executable, "-P", validator.__file__)
         return await asyncio.create_subprocess_exec(*command, stdin=PIPE, stdout=PIPE, stderr=DEVNULL, limit=2**27)
 
-
-def _end(worker: Process) -> None:
-    with suppress(ProcessLookupError):
-        worker.kill()
+    def _retire(self, worker: Process) -> None:
+        if retirement := self._idle.pop(worker, None):
+            retirement.cancel()
+        with suppress(ProcessLookupError):
+            worker.kill()

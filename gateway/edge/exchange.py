@@ -57,7 +57,9 @@ class Exchange:
         """However the work ends, the client gets a reply in its protocol and the request is settled once."""
         try:
             return await work
-        except asyncio.CancelledError:
+        except asyncio.CancelledError as cancelled:
+            if cancelled.args and isinstance(reason := cancelled.args[0], Problem):  # the server is stopping
+                return self._failure(reason)
             self._note(Problem(Category.CLIENT_GONE, "The client went away."))
             raise
         except Exception as error:
