@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import itertools
 import re
 import secrets
 import socket
@@ -11,7 +12,7 @@ import pytest
 
 from tests.clients.agents import AGENTS, NPM_PREFIX
 from tests.support.process import GatewayProcess, clean_env
-from tests.support.upstream import PROTOCOLS, Call, Reply, Upstream
+from tests.support.upstream import PROTOCOLS, Call, EndEarly, Reply, Upstream
 
 KEY = "made-up-key-for-coding-agents"
 PROVIDERS = {"chat": "openai", "responses": "openai", "messages": "anthropic", "gemini": "gemini"}
@@ -21,6 +22,8 @@ ANSWER = "The note has been read."
 PAIRS = [
     (name, protocol) for name in AGENTS for protocol in PROTOCOLS if (name, protocol) != ("codex-freeform", "responses")
 ]
+CROSSINGS = [("claude-code", "chat"), ("codex", "messages"), ("opencode", "gemini"), ("gemini-cli", "responses")]
+KEEP_ALIVES_START = 15
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -48,42 +51,64 @@ def stacks(tmp_path_factory):
         yield stack
 
 
+class Task:
+    """One agent, a project with a note in it, and an upstream behind the gateway."""
+
+    def __init__(self, agent, stack, folder):
+        self.agent, (self.upstream, self.gateway) = agent, stack
+        self.home, self.note, self.word = folder / "home", folder / "project" / "note.txt", secrets.token_hex(8)
+        write(self.note, self.word)
+        self.upstream.requests.clear()
+        self.upstream.violations.clear()
+
+    def run(self, *answers):
+        """The model calls the agent's tool once. When the note's text comes back it gives these answers in turn."""
+        self._answers = itertools.chain(answers, itertools.repeat(answers[-1]))
+        self._called = False
+        self.upstream.script(self._model)
+        finished = run(self.agent.launch(self.gateway.url, KEY, self.agent.model), self.home, self.note.parent)
+        assert self.upstream.violations == []
+        return finished
+
+    def _model(self, request):
+        body = request.body.decode()
+        if self.word in body:
+            return next(self._answers)
+        tool = re.search(rf'"name": ?"((?:\w+[_.])?{self.agent.tool})"', body)  # a namespace becomes a prefix
+        if tool is None or self._called:
+            return "No tool result came."
+        self._called = True
+        return Reply(reasoning=REASONING, calls=[Call(tool[1], self.agent.arguments(str(self.note)))])
+
+
+def assert_answered(finished):
+    assert (finished.returncode, ANSWER in finished.stdout) == (0, True), finished.stdout + finished.stderr[-2000:]
+
+
 @pytest.mark.parametrize(("name", "protocol"), PAIRS)
 def test_an_agent_finishes_a_tool_round_trip(stacks, tmp_path, name, protocol):
-    agent, (upstream, gateway) = AGENTS[name], stacks(protocol)
-    note, word = tmp_path / "project" / "note.txt", secrets.token_hex(8)
-    write(note, word)
-    upstream.requests.clear()
-    upstream.violations.clear()
-    upstream.script(reader(agent, note, word))
-
-    finished = run(agent.launch(gateway.url, KEY, agent.model), tmp_path / "home", note.parent)
-
-    assert upstream.violations == []
-    assert (finished.returncode, ANSWER in finished.stdout) == (0, True), finished.stdout + finished.stderr[-2000:]
-    assert [request.stream for request in upstream.requests] == [True] * agent.requests
+    task = Task(AGENTS[name], stacks(protocol), tmp_path)
+    assert_answered(task.run(ANSWER))
+    requests = task.upstream.requests
+    assert [request.stream for request in requests] == [True] * task.agent.requests
     if protocol != "chat":
-        [second_turn] = [request.body.decode() for request in upstream.requests if word.encode() in request.body]
-        signature_returned = upstream.signature(REASONING) in second_turn
+        [second_turn] = [request.body.decode() for request in requests if task.word.encode() in request.body]
+        signature_returned = task.upstream.signature(REASONING) in second_turn
         assert signature_returned
 
 
-def reader(agent, note, word):
-    """A model that calls the agent's tool once, and gives the answer only when the file's text has come back."""
-    called = []
+@pytest.mark.parametrize(("name", "protocol"), CROSSINGS)
+def test_an_agent_waits_through_keep_alives(stacks, tmp_path, name, protocol):
+    task = Task(AGENTS[name], stacks(protocol), tmp_path)
+    assert_answered(task.run(Reply(ANSWER, first_token=KEEP_ALIVES_START + 2)))
+    assert len(task.upstream.requests) == task.agent.requests
 
-    def answer(request):
-        body = request.body.decode()
-        if word in body:
-            return ANSWER
-        # A tool that came out of a namespace may have a prefix.
-        tool = re.search(rf'"name": ?"((?:\w+[_.])?{agent.tool})"', body)
-        if tool is None or called:
-            return "No tool result came."
-        called.append(tool[1])
-        return Reply(reasoning=REASONING, calls=[Call(tool[1], agent.arguments(str(note)))])
 
-    return answer
+@pytest.mark.parametrize(("name", "protocol"), CROSSINGS)
+def test_an_agent_notices_an_unfinished_answer_and_asks_again(stacks, tmp_path, name, protocol):
+    task = Task(AGENTS[name], stacks(protocol), tmp_path)
+    assert_answered(task.run(Reply("Half of a thought", fault=EndEarly(after=2)), ANSWER))
+    assert len(task.upstream.requests) == task.agent.requests + 1
 
 
 def run(launch, home, project):

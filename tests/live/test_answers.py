@@ -1,23 +1,34 @@
 import pytest
 
-from tests.support.clients import Call, ClientError, Tool
+from tests.support.clients import Call, Client, ClientError, Tool
 
 QUESTION = "What is the capital of France?"
 
 
-def test_the_server_answers_behind_a_dead_first_target(any_client, stream):
+@pytest.fixture(scope="module")
+def prompt_tokens(servers):
+    """The question's length, as the server counts it with no gateway in between."""
+    return Client("chat", servers["smol"].removesuffix("/v1")).say("smol", QUESTION, max_tokens=1).usage.total_input
+
+
+def test_the_server_answers_behind_a_dead_first_target(any_client, stream, prompt_tokens):
     result = any_client.say("dead-first", QUESTION, stream=stream, temperature=0, max_tokens=64)
     assert "Paris" in result.text
     assert (result.finish, result.model, result.headers["x-turnout-target"]) == ("stop", "smol", "smol/smol")
-    assert result.usage.total_input > result.usage.total_output > 0
+    assert result.usage.total_input == prompt_tokens
+    assert result.usage.total_output > 0
 
 
 @pytest.mark.parametrize("protocol", ["responses", "messages"])
-def test_the_server_answers_in_its_other_protocols(any_client, protocol, stream):
+def test_the_server_answers_in_its_other_protocols(request, any_client, protocol, stream, prompt_tokens):
+    if stream and any_client.protocol == protocol == "responses":
+        reason = "llama.cpp's events, relayed as they are, lack the content_index that the SDK's accumulator needs"
+        request.applymarker(pytest.mark.xfail(reason=reason, raises=TypeError))
     result = any_client.say(f"{protocol}/smol", QUESTION, stream=stream, temperature=0, max_tokens=64)
     assert "Paris" in result.text
     assert result.finish == "stop"
-    assert result.usage.total_input > result.usage.total_output > 0
+    assert result.usage.total_input == prompt_tokens
+    assert result.usage.total_output > 0
 
 
 def test_a_token_limit_is_reported_as_one(any_client, stream):
