@@ -94,7 +94,7 @@ class Combo(models.Model):
         return self.name
 
     def clean(self) -> None:
-        """Targets are rows of their own, and are checked together by `check_targets`."""
+        """Targets are rows of their own, and are checked together by `Directory.problems_of`."""
         self.attempt_overrides = [] if self.attempt_overrides is None else self.attempt_overrides
         problems, before = Problems(), stored(self)
         with problems.of("name"):
@@ -130,11 +130,6 @@ def directory_with(combo: Combo, targets: Sequence[str]) -> Directory:
     """The names as they will be once `combo`, which may be new or renamed, is saved with `targets`."""
     others = stored_directory(without=combo)
     return Directory(others.connections, {**others.combos, combo.name: targets})
-
-
-def check_targets(combo: Combo, targets: Sequence[str]) -> None:
-    if messages := [message for _, message in directory_with(combo, targets).problems_of(combo.name)]:
-        raise ValidationError(messages)
 
 
 def check_unused(rows: Collection[Connection | Combo]) -> None:

@@ -14,7 +14,7 @@ from providers.rules import quoted, storable_json, suggestion
 from providers.wire.errors import InvalidRequest
 
 MAX_NESTING = 5
-MAX_MODEL_LENGTH = 200
+MAX_MODEL_NAME = 200
 
 
 @dataclass
@@ -36,8 +36,8 @@ class Directory:
         if not known:
             hint = suggestion(source, [*self.connections, *CATALOG])
             return f"No connection or provider is called {quoted(source)}.{hint}"
-        if not 0 < len(model) <= MAX_MODEL_LENGTH or model != model.strip() or not model.isprintable():
-            return f"Follow {source}/ directly with a model's name, of at most {MAX_MODEL_LENGTH} characters."
+        if not 0 < len(model) <= MAX_MODEL_NAME or model != model.strip() or not model.isprintable():
+            return f"Follow {source}/ directly with a model's name, of at most {MAX_MODEL_NAME} characters."
         return None
 
     def problems_of(self, combo: str) -> Iterator[tuple[int | None, str]]:

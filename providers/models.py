@@ -180,10 +180,11 @@ class ModelProfile(models.Model):
         self._end_adoption_if_overruled()
 
     def _end_adoption_if_overruled(self) -> None:
-        """The operator's later choice wins. One that was already there when the run was adopted does not."""
-        chosen = self.quirks.get("merge_messages")
-        before = stored(self) if chosen is not None and self.adopted_merge is not None else None
-        if before and before.quirks.get("merge_messages") != chosen:
+        """A later choice of the operator's wins, and evidence holds only for the model that was probed."""
+        if self.adopted_merge is None or (before := stored(self)) is None:
+            return
+        overruled = self.quirks.get("merge_messages") not in (None, before.quirks.get("merge_messages"))
+        if overruled or (before.connection_id, before.name) != (self.connection_id, self.name):
             self.adopted_merge = self.adopted_run = None
 
     @property

@@ -69,7 +69,7 @@ def routing_name(name: str) -> None:
     if "/" in name:
         raise ValidationError("A name cannot hold a slash, since that parts a connection from its model.")
     if not _NAME.fullmatch(name):
-        raise ValidationError("Use letters, digits and . _ - : @ + [ ], starting with a letter or digit.")
+        raise ValidationError("Use ASCII letters, digits and . _ - : @ + [ ], starting with a letter or digit.")
 
 
 def one_line(text: str) -> None:

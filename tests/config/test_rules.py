@@ -5,7 +5,7 @@ import math
 import pytest
 from django.core.exceptions import ValidationError
 
-from combos.models import Combo, check_targets, check_unused
+from combos.models import Combo, check_unused, directory_with
 from gateway.config import apply_config
 from gateway.models import ClientKey
 from providers.models import Connection, ModelProfile
@@ -26,6 +26,10 @@ def connection(api_key="", headers=None, **fields):
     row.store_api_key(api_key)
     row.store_headers(headers or {})
     return row
+
+
+def target_problems(combo, targets):
+    return " ".join(message for _, message in directory_with(combo, targets).problems_of(combo.name))
 
 
 def combos(**targets):
@@ -164,23 +168,19 @@ def test_overrides_are_sampling_settings_only():
 def test_bad_targets_are_refused(targets, words):
     connection().save()
     combos(smart=["work/gpt"])
-    with pytest.raises(ValidationError) as caught:
-        check_targets(Combo(name="new"), targets)
-    assert words in caught.value.messages[0]
+    assert words in target_problems(Combo(name="new"), targets)
 
 
 def test_a_cycle_through_stored_combos_is_refused():
     combos(a=["b"], b=["c"], c=["demo/echo"])
-    with pytest.raises(ValidationError, match="cycle: c -> a -> b -> c"):
-        check_targets(Combo.objects.get(name="c"), ["a"])
+    assert "cycle: c -> a -> b -> c" in target_problems(Combo.objects.get(name="c"), ["a"])
 
 
 def test_nesting_is_limited_through_parents_too():
     combos(a=["b"], b=["c"], c=["demo/echo"], d=["e"], e=["f"], f=["demo/echo"])
     middle = Combo.objects.get(name="c")
-    check_targets(middle, ["e"])
-    with pytest.raises(ValidationError, match="5 deep: a -> b -> c -> d -> e -> f"):
-        check_targets(middle, ["d"])
+    assert target_problems(middle, ["e"]) == ""
+    assert "5 deep: a -> b -> c -> d -> e -> f" in target_problems(middle, ["d"])
 
 
 def test_what_a_combo_uses_can_be_neither_renamed_nor_deleted():
@@ -195,6 +195,13 @@ def test_what_a_combo_uses_can_be_neither_renamed_nor_deleted():
     assert "target of: inner" in errors(work)["name"]
     assert "target of: outer" in errors(inner)["name"]
     assert errors(outer) == {}
+
+
+def test_an_adopted_override_does_not_move_to_another_model():
+    (work := connection()).save()
+    profile = ModelProfile.objects.create(connection=work, name="probed", adopted_merge=True, adopted_run=1)
+    profile.name = "other"
+    assert (errors(profile), profile.quirks_in_force) == ({}, {})
 
 
 def test_a_key_keeps_its_name():
