@@ -1,5 +1,6 @@
 """Deletes old rows of the request log. Totals are never pruned."""
 
+import time
 from datetime import timedelta
 
 from django.conf import settings
@@ -7,7 +8,8 @@ from django.utils import timezone
 
 from evidence.models import RequestLog
 
-ROWS_AT_A_TIME = 2000  # few enough that the log's writer never waits long for SQLite's one lock
+ROWS_AT_A_TIME = 2000
+PAUSE_SECONDS = 0.05  # SQLite has one lock and no queue for it, so other writers need gaps to get a turn
 
 
 def prune() -> int:
@@ -18,4 +20,5 @@ def prune() -> int:
     # `delete()` would load each row as soon as anything listens for the deletion of any model.
     while deleted := RequestLog.objects.filter(pk__in=oldest)._raw_delete(oldest.db):
         total += deleted
+        time.sleep(PAUSE_SECONDS)
     return total

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import msgspec
 from django.conf import settings
+from django.db import OperationalError
 
 from evidence.log.batch import Batch
 from evidence.log.store import store
@@ -33,6 +34,8 @@ def store_what_was_set_aside() -> None:
             file.unlink()
         except FileNotFoundError:
             pass  # another worker was quicker
+        except OperationalError as error:  # as when another worker is slow to store it
+            logger.warning("%s is left for another worker or the next start: %s", file, error)
         except msgspec.DecodeError as error:
             logger.error("%s is damaged, so the log rows and spend in it are left out: %s", file, error)
 

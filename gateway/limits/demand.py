@@ -11,7 +11,7 @@ from providers.wire.events import Usage
 
 LONGEST_REPLY = 128_000  # tokens, where neither the request nor the model's profile says
 USUAL_REPLY, LONG_REPLY = 256, 4096  # agents ask for ten times what they get, so their limit is no estimate
-_MAX_HOLD_USD = 1e6  # keeps sums of holds finite and precise, whatever a request asks for
+_MAX_HOLD_USD, _MAX_TOKENS = 1e6, 2**31  # keep sums of holds finite and precise, whatever a request asks for
 
 
 class Ask(NamedTuple):
@@ -30,31 +30,32 @@ class Demand:
     choices: int = 1
     billed_attempts: int = 1  # more with reask
 
+    def __post_init__(self) -> None:
+        if self.max_output_tokens is not None and self.max_output_tokens < 0:  # llama.cpp's way to say "no limit"
+            self.max_output_tokens = None
+
     def ask(self, key: Key) -> Ask:
         usd = None if key.budget_usd is None else min(max(map(self._most_on, self.upstreams)), _MAX_HOLD_USD)
         if (limit := key.tokens_per_minute) is None:
             return Ask(usd=usd)
-        reply = USUAL_REPLY if self.max_output_tokens is None else _within(self.max_output_tokens, LONG_REPLY)
+        reply = USUAL_REPLY if self.max_output_tokens is None else min(self.max_output_tokens, LONG_REPLY)
         # Cut to the allowance, a request that is larger than it fits when nothing else has been used for a minute.
-        return Ask(min(self.input_tokens, limit), min(self.input_tokens + reply * self._replies, limit), usd)
-
-    @property
-    def _replies(self) -> int:
-        return _within(self.choices, 1024) or 1
+        return Ask(min(self.input_tokens, limit), min(self.input_tokens + self._for_all_choices(reply), limit), usd)
 
     def _most_on(self, upstream: Upstream) -> float:
         if (price := upstream.price) is None:
             return _MAX_HOLD_USD
-        window, reply = upstream.context_window, self.max_output_tokens
+        window, reply = upstream.context_window or _MAX_TOKENS, self.max_output_tokens
         if reply is None:
             reply = upstream.max_output_tokens or LONGEST_REPLY
-        reply = _within(reply, upstream.max_output_tokens or window or 2**31)
+        reply = min(reply, upstream.max_output_tokens or window)
         # Text has at most one token to a byte, and each reask sends the earlier replies back.
-        prompt = _within(self.input_tokens * BYTES_PER_TOKEN + reply * (self.billed_attempts - 1), window or 2**31)
-        output = reply * self._replies
+        prompt = self.input_tokens * BYTES_PER_TOKEN + reply * (self.billed_attempts - 1)
+        if reply:  # in a request for embeddings, each text has the whole window to itself
+            prompt = min(prompt, window)
+        output = self._for_all_choices(reply)
         fresh, cached = Usage(input=prompt, output=output), Usage(cache_write=prompt, output=output)
         return max(price.cost(fresh), price.cost(cached)) * self.billed_attempts
 
-
-def _within(count: int, most: int) -> int:
-    return max(min(count, most), 0)
+    def _for_all_choices(self, tokens: int) -> int:
+        return min(tokens * max(self.choices, 1), _MAX_TOKENS)

@@ -1,6 +1,7 @@
 import pytest
 
 from evidence.models import DailyUsage
+from gateway.ledger import Demand
 from gateway.limits.spend import current_spend
 from gateway.models import ClientKey
 from tests.ledger.support import ask, burst, configure, costing, statuses
@@ -31,6 +32,23 @@ def test_the_hold_covers_a_prompt_that_is_dense_in_tokens(single, upstream):
     configure(single, upstream, price={"input_price": 10_000, "output_price": 0}, budget_usd=0.8)
     with burst(single, upstream, 3, cents=1) as refused:  # each body has over 80 bytes, at a cent a token
         assert len(refused) == 2
+
+
+@pytest.mark.parametrize("fields", [{}, {"max_tokens": -1}, {"max_tokens": 60, "n": 2}])
+def test_the_hold_covers_the_longest_reply_that_could_come(single, upstream, fields):
+    [node] = single
+    configure(single, upstream, budget_usd=1)
+    upstream.enforce(None)
+    upstream.script(Reply("One two", fault=Stall(after=1)))
+    with node.client().open("smart", stream=True, **fields):
+        assert ask(node).status_code == 429
+
+
+def test_the_hold_covers_embeddings_that_fill_many_windows(single, upstream):
+    configure(single, upstream, price={"input_price": 1, "output_price": 0, "context_window": 500}, budget_usd=1)
+    snapshot = single[0].node.snapshot
+    [key] = snapshot.keys.values()
+    assert Demand(1_000_000, 0, snapshot.routes.find("smart").upstreams).ask(key).usd >= 1
 
 
 def test_rounding_does_not_buy_another_request(nodes, upstream):
@@ -126,7 +144,7 @@ def test_each_period_renews_in_its_own_time(nodes, upstream, clock):
     assert [status_with("day"), status_with("month"), status_with("total")] == [200, 200, 402]
 
 
-@pytest.mark.parametrize("fields", [{"max_tokens": 10**30}, {"max_tokens": -5}, {"n": 2**62}])
+@pytest.mark.parametrize("fields", [{"max_tokens": 10**30}, {"n": 2**62}])
 def test_an_absurd_limit_leaves_no_hold_behind(nodes, upstream, fields):
     configure(nodes, upstream, budget_usd=1, tokens_per_minute=10_000)
     upstream.enforce(None)

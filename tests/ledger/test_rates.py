@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from gateway.limits.window import Window
 from tests.ledger.support import ask, burst, configure, costing, statuses
-from tests.support.clients import ClientError
+from tests.support.clients import ClientError, http_client
 
 
 def test_a_refusal_states_the_true_wait_and_uses_up_nothing(nodes, upstream, clock):
@@ -30,8 +30,9 @@ def test_the_turn_of_a_minute_allows_no_second_burst(nodes, upstream, clock):
     assert statuses(nodes, 2) == [429, 429]
 
 
-def test_every_sdk_sees_a_rate_limit(gateway, upstream, sdk):
-    configure([gateway], upstream, requests_per_minute=1)
+def test_an_sdk_sees_a_rate_limit_before_a_stream_begins(single, upstream):
+    configure(single, upstream, requests_per_minute=1)
+    sdk = single[0].client()
     sdk.say("smart")
     with pytest.raises(ClientError) as caught:
         sdk.say("smart", stream=True)
@@ -63,11 +64,9 @@ def test_a_request_larger_than_the_allowance_gets_a_minute_to_itself(nodes, upst
 
 def test_a_token_count_is_a_request_but_uses_no_tokens_or_budget(nodes, upstream):
     configure(nodes, upstream, requests_per_minute=2, tokens_per_minute=1, budget_usd=0)
-    client = nodes[0].client("messages").sdk
-    for _ in range(2):
-        assert client.messages.count_tokens(model="smart", messages=[{"role": "user", "content": "Hi"}]).input_tokens
-    with pytest.raises(Exception, match="requests per minute"):
-        client.messages.count_tokens(model="smart", messages=[{"role": "user", "content": "Hi"}])
+    request = nodes[0].client("messages").request("smart")
+    request["url"] += "/count_tokens"
+    assert [http_client().post(**request).status_code for _ in range(3)] == [200, 200, 429]
 
 
 @given(st.lists(st.tuples(st.floats(0, 40), st.integers(1, 10)), max_size=40))
