@@ -67,7 +67,7 @@ class LogWriter:
             self._sealed = Batch()
 
     async def query(self, work: Callable[[], T]) -> T:
-        return await asyncio.get_running_loop().run_in_executor(self._thread, _reconnecting, work)
+        return await asyncio.get_running_loop().run_in_executor(self._thread, reconnecting, work)
 
     def close(self) -> None:
         """Leaves on disk what is still unsaved. The thread may be stuck on the database, so it is not waited for."""
@@ -78,7 +78,7 @@ class LogWriter:
         self._thread.shutdown(wait=False)
 
 
-def _reconnecting(work: Callable[[], T]) -> T:
+def reconnecting(work: Callable[[], T]) -> T:
     try:
         return work()
     except Exception:
