@@ -12,7 +12,7 @@ from gateway.server.imports import set_up_lean
 from providers.secrets import WrongSecretKey
 
 # These work on a new home, and after an upgrade, with no `migrate` first.
-_MIGRATING = {"apply", "export", "probe_merge", "createsuperuser"}
+_MIGRATING = {"apply", "export", "probe_merge", "createsuperuser", "loaddata"}
 
 
 def main() -> None:

@@ -92,7 +92,7 @@ class WebServer(uvicorn.Server):
         if requests := set(self.server_state.tasks):
             logger.warning("Cutting off the requests (%d) that are still open.", len(requests))
             logging.getLogger("uvicorn.error").addFilter(_is_no_cancellation)
-            reason = Problem(Category.PROVIDER_UNAVAILABLE, "The gateway is shutting down. Send the request again.")
+            reason = Problem(Category.UNAVAILABLE, "The gateway is shutting down. Send the request again.")
             for request in requests:
                 request.cancel(reason)
             await asyncio.wait(requests, timeout=LAST_WORDS_SECONDS)
@@ -107,5 +107,5 @@ def _is_no_cancellation(record: logging.LogRecord) -> bool:
 
 
 def _give_up() -> None:
-    logger.error("Stopping without the last of the log: the database did not take it in %d s.", FLUSH_SECONDS)
+    logger.error("The database has not answered in %d s. Stopping without it.", FLUSH_SECONDS)
     os._exit(1)

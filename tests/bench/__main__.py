@@ -7,7 +7,7 @@ import resource
 
 import psutil
 
-from tests.bench import endurance, features, pairs, peer_gateways, peers, report, scale
+from tests.bench import cluster, endurance, features, pairs, peer_gateways, peers, report, scale
 from tests.bench.load import WrongReplies
 from tests.bench.profiling import profile
 from tests.bench.run import Run
@@ -21,6 +21,7 @@ SUITES = {
     "features": features.suite,
     "scale": scale.suite,
     "endurance": endurance.suite,
+    "cluster": cluster.suite,
 }
 
 
