@@ -1,9 +1,6 @@
-"""The Celery app. Its worker is started as
+"""The Celery app. `serve` runs its worker and beat; any number of both may share a database and a broker.
 
-    python -m celery -q -A gateway.celery worker -B --pool solo --without-heartbeat --without-mingle --without-gossip
-
-The last three options halve an idle worker's CPU and the time that it takes to stop. Beat is a child process of the
-worker, so whoever kills the worker must kill its process group. Any number of both may share a database and broker.
+To run them apart from `serve`: python -m celery -A gateway.celery worker -B --pool solo
 """
 
 import os

@@ -16,7 +16,7 @@ from django_celery_beat.models import PeriodicTask
 from evidence.models import ProbeRun, ProbeSchedule
 from evidence.probes.commit import running_commit
 from tests.probes.helpers import KEY, connect, outcomes
-from tests.support.process import ROOT, Server
+from tests.support.process import ROOT, GatewayProcess, Server
 from tests.support.services import Redis
 from tests.support.upstream import wait_until
 
@@ -27,13 +27,16 @@ pytestmark = [
 PATIENCE = 60
 
 
+def node_env():
+    return {"TURNOUT_SECRET_KEY": settings.SECRET_KEY, "TURNOUT_RUN_LIVE_PROBES": "1"}
+
+
 class Worker(Server):
     STOP_SIGNAL = signal.SIGKILL  # a warm shutdown takes seconds
 
     def __init__(self, home, **env):
         super().__init__(home)
-        self.env |= {"PYTHONPATH": str(ROOT), "TURNOUT_HOME": str(home), "TURNOUT_SECRET_KEY": settings.SECRET_KEY}
-        self.env |= {"TURNOUT_RUN_LIVE_PROBES": "1"} | env
+        self.env |= {"PYTHONPATH": str(ROOT), "TURNOUT_HOME": str(home)} | node_env() | env
 
     def command(self):
         options = ["-B", "--pool", "solo", "--without-heartbeat", "--without-mingle", "--without-gossip"]
@@ -64,10 +67,10 @@ def finished(count):
     return wait_until(lambda: ProbeRun.objects.filter(status="finished").count() == count, PATIENCE)
 
 
-def test_a_schedule_and_run_now_go_through_the_filesystem_broker(home, upstream, admin_client):
+def test_serve_runs_a_schedule_and_run_now_through_the_filesystem_broker(home, upstream, admin_client):
     connect(upstream, api_key=KEY)
     schedule = overdue_schedule()
-    with Worker(home):
+    with GatewayProcess(home, env=node_env(), worker=True):
         finished(1)
         admin_client.post(f"/admin/evidence/probeschedule/{schedule.pk}/run/")
         finished(2)
