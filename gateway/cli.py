@@ -27,5 +27,7 @@ def main() -> None:
         execute_from_command_line()
     except (ImproperlyConfigured, WrongSecretKey) as error:
         sys.exit(str(error))
+    except KeyboardInterrupt:
+        sys.exit(130)
     except OperationalError as error:
         sys.exit(f"The database cannot be used: {str(error).splitlines()[0]}")

@@ -44,10 +44,10 @@ def _serve_in_children(listener: socket.socket, workers: int, on_ready: Callable
         children = [Child("web", descriptors=[listener.fileno()], env=env) for _ in range(workers)]
         stopping = threading.Event()
 
-        def stop(*_: object) -> None:
+        def stop(number: int, _: object) -> None:
             stopping.set()
             for child in children:
-                child.signal()
+                child.signal(number)
 
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, stop)

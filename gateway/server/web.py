@@ -4,6 +4,7 @@ import asyncio
 import gc
 import logging
 import os
+import signal
 import socket
 import threading
 import time
@@ -60,8 +61,11 @@ class WebServer(uvicorn.Server):
         self._on_ready()
 
     def handle_exit(self, sig: int, frame: FrameType | None) -> None:
-        """A second signal ends the grace period. Unlike uvicorn's own, it never skips writing the log."""
-        self._grace_ends = 0.0 if self.should_exit else time.monotonic() + settings.DRAIN_SECONDS
+        """A second Ctrl-C ends the grace period. A second SIGTERM does not: systemd and `serve` may each send one."""
+        if not self.should_exit:
+            self._grace_ends = time.monotonic() + settings.DRAIN_SECONDS
+        elif sig == signal.SIGINT:
+            self._grace_ends = 0.0
         self.should_exit = True
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:

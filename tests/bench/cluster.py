@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 
 from tests.bench import report, workloads
 from tests.bench.load import checked, drive
+from tests.bench.replies import INPUT_TOKENS
 from tests.bench.servers import Server
 from tests.bench.turnout import installation, standard_config
 from tests.support.clients import Client, http_client
@@ -18,7 +19,8 @@ from tests.support.upstream import Error, Upstream, wait_until
 
 OUTAGE_SECONDS, CALM_SECONDS = 30, 5
 TRIALS = 20
-CALLERS = 8  # on each node
+CALLERS = 16  # on each node
+PROMPT = "tide " * INPUT_TOKENS  # as long as the upstream says that it is
 RATE_LIMIT, BUDGET_REQUESTS = 100, 20
 
 
@@ -39,7 +41,7 @@ class Cluster:
         return logged, *self.row("SELECT sum(requests), sum(cost_usd) FROM evidence_dailyusage WHERE key = %s", key)
 
     def status(self, node, model, key):
-        return Client("chat", self.nodes[node].url, _secret(key)).post(model, max_tokens=100).status_code
+        return Client("chat", self.nodes[node].url, _secret(key)).post(model, PROMPT, max_tokens=100).status_code
 
 
 def suite(run):
@@ -144,7 +146,7 @@ def _under_load(cluster, workload, seconds, trouble):
 
 def _outages(run, cluster):
     outage, calm = run.scaled(OUTAGE_SECONDS), run.scaled(CALM_SECONDS)
-    workload = replace(workloads.stream(run.seed), callers=CALLERS * 2)
+    workload = replace(workloads.stream(run.seed), callers=CALLERS)
     checked(drive(cluster.nodes[0].url, workload, requests=1))
     _, _, cost = wait_until(lambda: (totals := cluster.totals("limited"))[0] and totals)
     rows = []

@@ -26,6 +26,8 @@ def test_sigterm_lets_a_stream_finish_and_logs_it(home, upstream):
         with Client("chat", node.url, KEY).open("a/m", stream=True) as stream:
             node.process.terminate()
             wait_until(lambda: readiness(node) == 503)
+            node.process.terminate()
+            assert readiness(node) == 503
             gate.set()
             assert stream.read().endswith(b"data: [DONE]\n\n")
         assert node.process.wait(10) == 0
