@@ -36,7 +36,7 @@ def _keep_beating() -> None:
     """Celery's own `--beat` costs a second process, and nothing restarts that when a database outage ends it."""
     while True:
         try:
-            Service(app).start()
+            Service(app, scheduler_cls=app.conf.beat_scheduler).start()
         except Exception as error:
             logger.warning("The scheduler stopped, and restarts in %d s: %s", BEAT_PAUSE_SECONDS, error)
         connection.close()
