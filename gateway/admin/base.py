@@ -29,6 +29,10 @@ class Page(ModelAdmin):  # type: ignore[misc]
             return [(None, {"fields": self.viewer_fields})]
         return super().get_fieldsets(request, obj)
 
+    def render_change_form(self, request: HttpRequest, context: dict[str, Any], **options: Any) -> Any:
+        context |= {"show_save_and_add_another": False, "show_save_and_continue": not options.get("add")}
+        return super().render_change_form(request, context, **options)
+
     def get_deleted_objects(self, objs: Any, request: HttpRequest) -> tuple[Any, ...]:
         """What goes with a row, such as a connection's holds, is part of it and needs no permission of its own."""
         _, counts, _, protected = super().get_deleted_objects(objs, request)
@@ -47,7 +51,7 @@ class Page(ModelAdmin):  # type: ignore[misc]
             return view(request, instance)
 
         url_name = f"{self.opts.app_label}_{self.opts.model_name}_{name}"
-        return path(f"<int:object_id>/{name}/", self.admin_site.admin_view(guarded), name=url_name)
+        return path(f"<int:object_id>/{name}/", admin.site.admin_view(guarded), name=url_name)
 
     def show_secret(self, request: HttpRequest, **context: Any) -> HttpResponse:
         """It answers the POST itself: a redirect would have to carry the secret in a cookie or a session."""
@@ -59,6 +63,7 @@ class TargetedPage(Page):
     """For rows that a combo may name as a target."""
 
     next_step = ""
+    delete_confirmation_template = "turnout/delete.html"
 
     def get_deleted_objects(self, objs: Any, request: HttpRequest) -> tuple[Any, ...]:
         *summary, protected = super().get_deleted_objects(objs, request)
@@ -99,6 +104,12 @@ def badge(text: object, tone: str = "plain", title: str = "") -> SafeString:
 
 def clipped(text: str) -> SafeString:
     return format_html('<span class="t-clip" title="{0}">{0}</span>', text or "-")
+
+
+def two_lines(first: str, second: str) -> SafeString:
+    return format_html(
+        '<span class="t-lines">{}<span class="t-muted">{}</span></span>', clipped(first), clipped(second)
+    )
 
 
 def row_button(label: str, url: str) -> SafeString:

@@ -12,6 +12,7 @@ from django.forms import ModelForm
 from django.http import Http404, HttpRequest, HttpResponse, JsonResponse
 from django.shortcuts import render
 from django.urls import URLPattern, path
+from django.utils.html import format_html
 from django.views.decorators.debug import sensitive_post_parameters
 
 from combos.models import Target
@@ -34,10 +35,9 @@ _QUIRKS = (
 )
 
 
-def _fieldsets(stored: bool) -> list[Any]:
-    key, headers = (
-        (["api_key", "remove_api_key"], ["headers", "remove_headers"]) if stored else (["api_key"], ["headers"])
-    )
+def _fieldsets(connection: Connection) -> list[Any]:
+    key = ["api_key", "remove_api_key"] if connection.encrypted_api_key else ["api_key"]
+    headers = ["headers", "remove_headers"] if connection.encrypted_headers else ["headers"]
     return [
         (None, {"fields": ["provider", *key, "name", "base_url", "url_called", "enabled"]}),
         ("Protocol and headers", {"classes": ["collapse"], "fields": ["protocol", "auth", *headers]}),
@@ -51,7 +51,6 @@ class ConnectionPage(TargetedPage):
     when_empty = "No connections yet"
     next_step = "Now test it and fetch its models."
     form = ConnectionForm
-    add_fieldsets, fieldsets = _fieldsets(stored=False), _fieldsets(stored=True)
     viewer_fields = ["provider", "name", "url_called", "enabled", "protocol", "auth", "quirks"]
     readonly_fields = ["url_called"]
     change_form_outer_before_template = "turnout/connection_checkup.html"
@@ -67,10 +66,15 @@ class ConnectionPage(TargetedPage):
             *super().get_urls(),
         ]
 
+    def get_fieldsets(self, request: HttpRequest, obj: Connection | None = None) -> Any:
+        if obj and not self.has_change_permission(request, obj):
+            return super().get_fieldsets(request, obj)
+        return _fieldsets(obj or Connection())
+
     def get_queryset(self, request: HttpRequest) -> Any:
         return health.with_holds(super().get_queryset(request))
 
-    def changeform_view(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponse:
+    def changeform_view(self, request: HttpRequest, *args: Any, **kwargs: Any) -> Any:
         return sensitive_post_parameters("api_key", "headers")(super().changeform_view)(request, *args, **kwargs)
 
     def save_model(self, request: HttpRequest, connection: Connection, form: ModelForm[Any], change: bool) -> None:
@@ -114,7 +118,8 @@ class ConnectionPage(TargetedPage):
 
     @admin.display(description="URL called")
     def url_called(self, connection: Connection) -> str:
-        return _url_called(connection) if connection.provider in CATALOG else "Pick a provider first."
+        url = _url_called(connection) if connection.provider in CATALOG else "Pick a provider first."
+        return format_html('<output id="url-called">{}</output>', url)
 
     def address(self, connection: Connection) -> str:
         return clipped(connection.api_root)

@@ -4,7 +4,7 @@ from typing import Any
 
 from django import forms
 from django.contrib import admin
-from django.db.models import QuerySet, Sum
+from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.urls import URLPattern
@@ -13,9 +13,9 @@ from django.utils.html import format_html
 from unfold import widgets
 
 from combos.models import Combo
-from evidence.models import DailyUsage
 from gateway.admin.base import Page, badge, clipped
 from gateway.admin.snippets import snippets
+from gateway.limits.spend import current_spend
 from gateway.models import ClientKey
 from gateway.templatetags.figures import compact, usd
 
@@ -111,7 +111,7 @@ class ClientKeyPage(Page):
         names = key.models or Combo.objects.order_by("-id").values_list("name", flat=True)[:1]
         model = next((name for name in names if not name.endswith("/*")), "MODEL")
         examples = snippets(request, model, secret)
-        return self.show_secret(request, title=f"The secret of {key}", secret=secret, snippets=examples)
+        return self.show_secret(request, title=f"The secret of the key {key}", secret=secret, snippets=examples)
 
     @admin.display(description="Allowed models")
     def allowed(self, key: ClientKey) -> str:
@@ -123,7 +123,7 @@ class ClientKeyPage(Page):
         return ", ".join(f"{compact(limit)} {unit}" for unit, limit in limits.items() if limit) or "No limit"
 
     def spend(self, key: ClientKey) -> str:
-        spent, unpriced = _spent(key)
+        spent, unpriced = current_spend(key)
         period = _PERIOD_WORDS[key.budget_period]
         if key.budget_usd is None:
             return f"{usd(spent, unpriced)} {period}"
@@ -136,15 +136,6 @@ class ClientKeyPage(Page):
             return badge("Revoked", "bad")
         if key.expires_at and key.expires_at <= timezone.now():
             return badge("Expired", "bad")
-        if key.budget_usd is not None and _spent(key)[0] >= key.budget_usd:
+        if key.budget_usd is not None and current_spend(key).usd >= key.budget_usd:
             return badge("Budget spent", "warn")
         return badge("Active", "good")
-
-
-def _spent(key: ClientKey) -> tuple[float, int]:
-    """In its budget's current period, with the number of requests whose price is unknown."""
-    today = timezone.now().date()
-    since = {Period.DAY.value: today, Period.MONTH.value: today.replace(day=1)}.get(key.budget_period, today.min)
-    rows = DailyUsage.objects.filter(key=key.name, day__gte=since)
-    totals = rows.aggregate(cost=Sum("cost_usd", default=0.0), unknown=Sum("unpriced", default=0))
-    return totals["cost"], totals["unknown"]

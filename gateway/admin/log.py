@@ -11,7 +11,7 @@ from unfold.paginator import InfinitePaginator
 
 from evidence.models import RequestLog
 from gateway.admin import filters
-from gateway.admin.base import badge, clipped
+from gateway.admin.base import badge, two_lines
 from gateway.admin.export import ExportablePage
 from gateway.admin.timeline import timeline
 from gateway.templatetags.figures import compact, milliseconds, moment, usd
@@ -21,7 +21,7 @@ from gateway.templatetags.figures import compact, milliseconds, moment, usd
 class RequestLogPage(ExportablePage):
     intro = "Every request, with each attempt that it took. Prompts and replies are never stored."
     when_empty = "No requests yet"
-    list_display = ["started", "key", "asked_for", "answered_by", "outcome", "took", "tokens", "cost"]
+    list_display = ["started", "client", "route", "outcome", "took", "spend"]
     list_filter = [
         filters.OutcomeFilter,
         filters.ErrorFilter,
@@ -52,11 +52,13 @@ class RequestLogPage(ExportablePage):
     def started(self, row: RequestLog) -> str:
         return format_html('<span class="t-link t-nowrap">{}</span>', moment(row.started_at))
 
-    def asked_for(self, row: RequestLog) -> str:
-        return clipped(row.model)
+    @admin.display(description="Key / endpoint")
+    def client(self, row: RequestLog) -> str:
+        return two_lines(row.key, row.endpoint)
 
-    def answered_by(self, row: RequestLog) -> str:
-        return clipped(row.target)
+    @admin.display(description="Asked for / answered by")
+    def route(self, row: RequestLog) -> str:
+        return two_lines(row.model, row.target)
 
     def outcome(self, row: RequestLog) -> str:
         if row.error:
@@ -72,13 +74,9 @@ class RequestLogPage(ExportablePage):
     def took(self, row: RequestLog) -> str:
         return format_html('<span class="t-nowrap">{}</span>', milliseconds(row.duration_ms))
 
-    @admin.display(description="Tokens in / out")
-    def tokens(self, row: RequestLog) -> str:
-        if row.input_tokens is None and row.output_tokens is None:
-            return "-"
+    @admin.display(description="Cost / tokens")
+    def spend(self, row: RequestLog) -> str:
         read = sum(filter(None, (row.input_tokens, row.cache_read_tokens, row.cache_write_tokens)))
         written = sum(filter(None, (row.output_tokens, row.reasoning_tokens)))
-        return f"{'~' if row.estimated else ''}{compact(read)} / {compact(written)}"
-
-    def cost(self, row: RequestLog) -> str:
-        return usd(row.cost_usd)
+        tokens = f"{'~' if row.estimated else ''}{compact(read)} in, {compact(written)} out"
+        return two_lines(usd(row.cost_usd), tokens if read or written else "")

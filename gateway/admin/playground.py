@@ -124,11 +124,12 @@ async def _events(node: Node, key: Key, body: Json) -> AsyncIterator[bytes]:
         while (data := await pipe.queue.get()) is not None:
             yield data
         await task
-        yield dumps({"report": _report(exchange.record)}) + b"\n"
+        yield _report(exchange.record)
     finally:
         task.cancel()
 
 
-def _report(record: RequestRecord) -> str:
+def _report(record: RequestRecord) -> bytes:
     steps = timeline(record.attempts, record.duration_ms)
-    return render_to_string("turnout/playground_report.html", {"record": record, "steps": steps})
+    html = render_to_string("turnout/playground_report.html", {"record": record, "steps": steps})
+    return dumps({"report": html.strip()}) + b"\n"  # stripping also makes it a plain str, the only kind `dumps` takes

@@ -104,7 +104,7 @@ class QuirksForm(forms.ModelForm[Any]):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         stored = msgspec.convert(self.instance.quirks, Quirks)
-        self.initial |= {PREFIX + name: describe(getattr(stored, name)) for name in self.instance.quirks}
+        self.initial.update({PREFIX + name: describe(getattr(stored, name)) for name in self.instance.quirks})
 
     def show_inherited(self, chosen: Mapping[str, Any]) -> None:
         for name, text in inherited(chosen).items():

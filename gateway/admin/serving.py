@@ -1,6 +1,6 @@
 """For views that use the serving process's own router, and so must run on its event loop."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable, Coroutine
 from functools import wraps
 from typing import Any
 
@@ -8,7 +8,6 @@ from asgiref.sync import sync_to_async
 from django.contrib import admin
 from django.contrib.auth.views import redirect_to_login
 from django.core.exceptions import PermissionDenied
-from django.db import connections
 from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_POST
@@ -16,19 +15,16 @@ from django.views.decorators.http import require_POST
 from gateway.admin.base import may
 from gateway.node import Node
 
-View = Callable[..., Awaitable[HttpResponseBase]]
+View = Callable[..., Coroutine[Any, Any, HttpResponseBase]]
 
 
 def on_node(permission: str) -> Callable[[View], View]:
     """The view takes POST only, from staff with `permission`, and is given the node after the request."""
 
     def is_staff(request: HttpRequest) -> bool:
-        try:
-            if admin.site.has_permission(request) and not may(request, permission):
-                raise PermissionDenied
-            return admin.site.has_permission(request)
-        finally:
-            connections.close_all()  # or a stream would keep this one until it ends
+        if admin.site.has_permission(request) and not may(request, permission):
+            raise PermissionDenied
+        return admin.site.has_permission(request)
 
     def decorate(view: View) -> View:
         @wraps(view)

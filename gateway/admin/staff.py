@@ -5,7 +5,8 @@ from typing import Any
 from django.contrib import admin
 from django.contrib.admin.models import LogEntry
 from django.contrib.auth.admin import GroupAdmin, UserAdmin
-from django.contrib.auth.models import Group, User
+from django.contrib.auth.models import Group, Permission, User
+from django.http import HttpRequest
 from unfold import forms
 
 from gateway.admin.base import Page, ReadOnlyPage, clipped
@@ -14,22 +15,31 @@ from gateway.templatetags.figures import moment
 admin.site.unregister([User, Group])
 
 
+class _GrantingPage(Page):
+    def formfield_for_manytomany(self, db_field: Any, request: HttpRequest, **options: Any) -> Any:
+        """It leaves out the permissions that nothing here asks for."""
+        if db_field.related_model is Permission:
+            apps = {model._meta.app_label for model in self.admin_site._registry}
+            options["queryset"] = Permission.objects.filter(content_type__app_label__in=apps).select_related()
+        return super().formfield_for_manytomany(db_field, request, **options)
+
+
 @admin.register(User)
-class UserPage(UserAdmin[User], Page):  # type: ignore[misc]
+class UserPage(UserAdmin[User], _GrantingPage):  # type: ignore[misc]
     intro = "People who may log in here. Applications use client keys instead."
     form = forms.UserChangeForm
     add_form = forms.UserCreationForm
     change_password_form = forms.AdminPasswordChangeForm
     add_fieldsets = [(None, {"fields": ["username", "password1", "password2", "is_staff", "groups"]})]
     list_display = ["username", "email", "is_active", "is_staff", "is_superuser", "last_login"]
-    list_filter = []
+    list_filter = ()
 
-    def get_changeform_initial_data(self, request: object) -> dict[str, Any]:
+    def get_changeform_initial_data(self, request: HttpRequest) -> dict[str, Any]:
         return {"is_staff": True}  # without it, a user can do nothing at all
 
 
 @admin.register(Group)
-class GroupPage(GroupAdmin, Page):  # type: ignore[misc]
+class GroupPage(GroupAdmin, _GrantingPage):  # type: ignore[misc]
     intro = "A group gives its users permissions, which hold in the admin and in the management API alike."
     when_empty = "No groups"
 

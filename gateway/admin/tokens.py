@@ -11,13 +11,13 @@ from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.urls import URLPattern, reverse
-from rest_framework.authtoken import admin as stock_admin
+from rest_framework.authtoken import admin as stock_pages  # noqa: F401  (so that there is one to replace)
 from rest_framework.authtoken.models import Token, TokenProxy
 
 from gateway.admin.base import Page, row_button
 from gateway.templatetags.figures import moment
 
-admin.site.unregister(stock_admin.TokenProxy)
+admin.site.unregister(TokenProxy)
 
 
 @admin.register(TokenProxy)

@@ -59,13 +59,14 @@ def charts(period: Period) -> tuple[list[str], list[Chart]]:
 
     tokens = {"input": column("input_tokens"), "output": column("output_tokens")}
     tokens_note = f"{compact(total['input_tokens'])} in, {compact(total['output_tokens'])} out"
+    measured = "mean" if total["first_tokens"] else ""
     waits = {"mean": [_mean_wait(bar) for bar in bars]}
     unpriced = f"{compact(total['unpriced'])} with no known price" if total["unpriced"] else ""
     return [start.strftime(period.label) for start in starts], [
         Chart("Requests", compact(total["requests"]), "", "count", {"requests": column("requests")}),
         share("errors", "bad"),
         share("fallbacks", "warn"),
-        Chart("Time to first token", milliseconds(_mean_wait(total)), "mean", "ms", waits),
+        Chart("Time to first token", milliseconds(_mean_wait(total)), measured, "ms", waits),
         Chart("Tokens", compact(total["input_tokens"] + total["output_tokens"]), tokens_note, "count", tokens),
         Chart("Spend", usd(total["cost_usd"], total["unpriced"]), unpriced, "usd", {"spend": column("cost_usd")}),
     ]

@@ -8,7 +8,7 @@ from django.http import HttpRequest, HttpResponse
 
 from evidence.models import DailyUsage
 from gateway.admin import filters
-from gateway.admin.base import clipped
+from gateway.admin.base import two_lines
 from gateway.admin.export import ExportablePage
 from gateway.templatetags.figures import compact, usd
 
@@ -20,7 +20,7 @@ class DailyUsagePage(ExportablePage):
     intro = "Totals for each UTC day, key, model and target. They are kept when the log is pruned."
     when_empty = "No usage in the last 30 days"
     list_before_template = "turnout/usage_totals.html"
-    list_display = ["date", "key", "asked_for", "answered_by", "requests", "errors", "fallbacks", "tokens", "cost"]
+    list_display = ["date", "key", "route", "requests", "errors", "fallbacks", "tokens", "cost"]
     list_display_links = None
     list_filter = [filters.DaysFilter, filters.KeyFilter, filters.ModelFilter, filters.TargetFilter]
     list_per_page = 50
@@ -40,13 +40,9 @@ class DailyUsagePage(ExportablePage):
     def date(self, row: DailyUsage) -> str:
         return row.day.isoformat()
 
-    @admin.display(ordering="model")
-    def asked_for(self, row: DailyUsage) -> str:
-        return clipped(row.model)
-
-    @admin.display(ordering="target")
-    def answered_by(self, row: DailyUsage) -> str:
-        return clipped(row.target)
+    @admin.display(description="Asked for / answered by", ordering="model")
+    def route(self, row: DailyUsage) -> str:
+        return two_lines(row.model, row.target)
 
     @admin.display(description="Tokens in / out", ordering="input_tokens")
     def tokens(self, row: DailyUsage) -> str:

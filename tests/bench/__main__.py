@@ -7,7 +7,7 @@ import resource
 
 import psutil
 
-from tests.bench import cluster, endurance, features, pairs, peer_gateways, peers, report, scale
+from tests.bench import admin, cluster, endurance, features, pairs, peer_gateways, peers, report, scale
 from tests.bench.load import WrongReplies
 from tests.bench.profiling import profile
 from tests.bench.run import Run
@@ -20,6 +20,7 @@ SUITES = {
     "pairs": pairs.suite,
     "features": features.suite,
     "scale": scale.suite,
+    "admin": admin.suite,
     "endurance": endurance.suite,
     "cluster": cluster.suite,
 }

@@ -16,7 +16,7 @@
     if (!response?.ok || response.redirected) return;
     const defaults = await response.json();
     if (turn !== latest) return;
-    form.querySelector(".field-url_called .readonly").textContent = defaults.url;
+    document.getElementById("url-called").textContent = defaults.url;
     for (const option of fields.protocol.options) {
       option.hidden = Boolean(option.value) && !defaults.protocols.includes(option.value);
     }

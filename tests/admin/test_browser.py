@@ -1,0 +1,118 @@
+"""A newcomer's first visit, in Chromium, to a real `serve`."""
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from tests.support.clients import Client
+from tests.support.process import ADMIN_PASSWORD, GatewayProcess
+from tests.support.services import require_program
+from tests.support.upstream import Error, wait_until
+
+
+@pytest.fixture
+def page(tmp_path):
+    chromium = require_program("chromium")
+    with GatewayProcess(tmp_path) as server, sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=chromium, args=["--no-proxy-server"])
+        page = browser.new_page(base_url=server.url, permissions=["clipboard-read", "clipboard-write"])
+        problems, urls = [], []
+        page.on("console", lambda message: message.type == "error" and problems.append(message.text))
+        page.on("pageerror", lambda error: problems.append(str(error)))
+        page.on("request", lambda request: urls.append(request.url))
+        expect.set_options(timeout=15_000)
+        yield page
+        browser.close()
+    assert not problems
+    assert not [url for url in urls if not url.startswith(f"{server.url}/")]
+    assert "Traceback" not in server.output
+
+
+def press(page, name):
+    page.get_by_role("button", name=name, exact=True).first.click()
+
+
+def follow(page, name):
+    page.get_by_role("link", name=name).first.click()
+    page.wait_for_load_state()
+
+
+def see(page, text):
+    expect(page.locator("#main")).to_contain_text(text)
+
+
+def test_from_the_first_login_to_a_probe_schedule(page, upstream):
+    upstream.models = ["shaky", "steady"]
+    upstream.script(Error(503, "Out to lunch."), model="shaky")
+    page.goto("/")
+    page.get_by_label("Username").fill("admin")
+    page.get_by_label("Password").fill(ADMIN_PASSWORD)
+    page.keyboard.press("Enter")
+    see(page, "Three steps")
+
+    connect(page, upstream)
+    make_combo(page)
+    secret = make_key(page)
+    assert "Hello from upstream." in Client("chat", page.url.partition("/admin")[0], secret).post("smart").text
+
+    follow(page, "Playground")
+    page.get_by_label("Prompt", exact=True).fill("Hello?")
+    press(page, "Send")
+    expect(page.locator("#answer")).to_have_text("Hello from upstream.")
+    follow(page, "See it in the request log")
+    wait_until(lambda: page.reload() and page.locator("#result_list").count(), timeout=15)
+    page.locator("#result_list tbody a").click()
+    see(page, "Out to lunch.")
+
+    follow(page, "Schedules")
+    follow(page, "Add probe schedule")
+    for label, value in {"Name": "nightly", "Targets": "llamacpp/steady", "Cron": "0 3 * * *"}.items():
+        page.get_by_label(label).fill(value)
+    press(page, "Save")
+    see(page, "was added successfully")
+
+    follow(page, "Dashboard")
+    see(page, "Top keys")
+    expect(page.locator("#main")).not_to_contain_text("Three steps")
+    assert page.evaluate("Object.keys(Chart.instances).length") == 6
+
+
+def connect(page, upstream):
+    follow(page, "Add a connection")
+    page.get_by_label("Provider").select_option("llamacpp")
+    page.get_by_label("API key").fill("made-up-credential")
+    page.get_by_label("Base URL").fill(upstream.url)
+    see(page, f"{upstream.url}/v1/chat/completions")
+    press(page, "Save")
+    see(page, "Now test it")
+    press(page, "Test")
+    see(page, "Works")
+    press(page, "Fetch models")
+    see(page, "They are now offered")
+
+
+def make_combo(page):
+    follow(page, "add a combo")
+    page.get_by_label("Name").fill("smart")
+    first, second = (page.locator(f"#id_targets-{index}-target") for index in range(2))
+    first.press_sequentially("stea")
+    expect(page.locator("#suggestions option")).to_have_text(["llamacpp/steady"])
+    first.fill("llamacpp/steady")
+    second.fill("llamacpp/shaky")
+    press(page, "Move down")
+    expect(page.locator("#targets-data .t-badge")).to_have_text(["Ready", "Ready"])
+    press(page, "Save")
+    expect(page.locator("#plan strong")).to_have_text(["llamacpp/shaky", "llamacpp/steady"])
+
+
+def make_key(page):
+    follow(page, "Client keys")
+    follow(page, "Add client key")
+    page.get_by_label("Name").fill("app")
+    page.get_by_label("Pick a model to add").fill("smart")
+    page.keyboard.press("Enter")
+    expect(page.get_by_label("Allowed models")).to_have_value("smart")
+    press(page, "Save")
+    see(page, "Copy it now")
+    press(page, "Copy")
+    see(page, "Copied")
+    return page.evaluate("navigator.clipboard.readText()")

@@ -1,0 +1,72 @@
+"""Each admin page and each list of the management API, with a million requests in the log."""
+
+import statistics
+import time
+
+import httpx2
+
+from tests.bench import report
+from tests.bench.turnout import ADMIN_PASSWORD, installation, standard_config
+
+ROWS, GOAL_MS, REPEATS = 1_000_000, 300, 5
+
+_LOG = "/admin/evidence/requestlog/"
+_USAGE = "/admin/evidence/dailyusage/"
+_LISTS = (
+    *("providers/connection", "providers/modelprofile", "combos/combo", "gateway/clientkey"),
+    *("providers/cooldown", "providers/lockout", "evidence/proberesult", "evidence/probeschedule", "evidence/proberun"),
+    *("auth/user", "auth/group", "authtoken/tokenproxy", "admin/logentry"),
+)
+_FORMS = ("providers/connection", "providers/modelprofile", "combos/combo", "gateway/clientkey", "evidence/requestlog")
+_API = ("connections", "combos", "keys", "holds/cooldowns", "holds/lockouts", "schedules", "runs", "results", "usage")
+# A filter that matches nothing is the worst case, since the search cannot stop early.
+_NOTHING = ("key=nobody", "model=nothing", "target=nothing", "key=key-0&model=combo-1", "error=provider_timeout")
+PATHS = (
+    *(f"/admin/?period={period}" for period in ("day", "week", "month")),
+    "/admin/playground/",
+    *(f"/admin/{name}/" for name in _LISTS),
+    *(f"/admin/{name}/1/change/" for name in _FORMS),
+    *(f"{_LOG}?{query}" for query in ("", "p=1000", "q=req-1", "key=key-3", "outcome=error", "outcome=valid_empty")),
+    *(f"{_LOG}?{query}" for query in _NOTHING),
+    *(f"{_USAGE}?{query}" for query in ("", "period=all", "period=all&key=key-3")),
+    *(f"/api/{name}/" for name in _API),
+    "/api/usage/total/",
+    *(f"/api/log/?{query}" for query in ("", "request_id=req-1", "failed=true", "status=418", *_NOTHING)),
+)
+
+
+def suite(run, **env):
+    rows = int(run.scaled(ROWS))
+    report.heading(f"The admin and the management API, with {rows:,} requests in the log")
+    with installation(**env) as installed:
+        report.progress("filling the log")
+        installed.manage("migrate")
+        installed.manage("shell", "--command", f"from tests.bench.history import fill; fill({rows}, {run.seed})")
+        with installed.serve(standard_config(run.upstream_url)) as server, _logged_in(server.url) as client:
+            server.settle()
+            times = {path: _milliseconds(client, path) for path in PATHS}
+    table = [[f"`{path}`", each[0], statistics.median(each[1:])] for path, each in times.items()]
+    report.table(["Path", "First time (ms)", f"Median of the next {REPEATS} (ms)"], table)
+    report.goals(
+        report.Goal("The slowest page or list, by its median", max(row[2] for row in table), GOAL_MS, unit=" ms")
+    )
+
+
+def _logged_in(url):
+    with httpx2.Client(base_url=url, trust_env=False) as visitor:
+        visitor.get("/admin/login/")
+        form = {"username": "admin", "password": ADMIN_PASSWORD, "csrfmiddlewaretoken": visitor.cookies["csrftoken"]}
+        visitor.post("/admin/login/", data=form)
+        return httpx2.Client(base_url=url, trust_env=False, timeout=60, cookies=visitor.cookies)
+
+
+def _milliseconds(client, path):
+    report.progress(path)
+    times = []
+    for _ in range(1 + REPEATS):
+        started = time.perf_counter()
+        status = client.get(path).status_code
+        times.append((time.perf_counter() - started) * 1000)
+        if status != 200:
+            raise SystemExit(f"{path} answered {status}.")
+    return times

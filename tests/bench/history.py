@@ -1,0 +1,62 @@
+"""Fills the log and the totals with made-up traffic. It runs inside `manage.py shell`."""
+
+import json
+import random
+from datetime import timedelta
+
+from django.db import connection, transaction
+from django.utils import timezone
+
+from evidence.models import DailyUsage, HourlyTraffic, RequestLog
+
+KEYS, TARGETS, DAYS_OF_LOG, DAYS_OF_TOTALS = 20, 5, 29, 365
+
+
+@transaction.atomic
+def fill(rows, seed):
+    rng, now = random.Random(seed), timezone.now()
+    step = timedelta(days=DAYS_OF_LOG) / rows
+    columns = list(_request(rng, 0, now))
+    names, marks = ", ".join(map(connection.ops.quote_name, columns)), ", ".join(["%s"] * len(columns))
+    requests = (tuple(_request(rng, number, now - (rows - number) * step).values()) for number in range(rows))
+    with connection.cursor() as cursor:
+        cursor.executemany(f"INSERT INTO {RequestLog._meta.db_table} ({names}) VALUES ({marks})", requests)
+    totals = {"requests": 300, "errors": 3, "input_tokens": 10**6, "output_tokens": 10**5, "cost_usd": 1.5}
+    DailyUsage.objects.bulk_create(
+        DailyUsage(day=now.date() - timedelta(days), **_names(key, target), **totals)
+        for days in reversed(range(DAYS_OF_TOTALS))
+        for key in range(KEYS)
+        for target in range(TARGETS)
+    )
+    hour = now.replace(minute=0, second=0, microsecond=0)
+    HourlyTraffic.objects.bulk_create(
+        HourlyTraffic(hour=hour - timedelta(hours=hours), **totals) for hours in range(24 * DAYS_OF_TOTALS)
+    )
+
+
+def _names(key, target):
+    return {"key": f"key-{key}", "model": f"combo-{key}", "target": f"connection/a-model-of-some-kind-{target}"}
+
+
+def _request(rng, number, when):
+    names, failed = _names(rng.randrange(KEYS), rng.randrange(TARGETS)), rng.random() < 0.01
+    verdict = "failed" if failed else "answered"
+    attempt = {"target": names["target"], "why": "first", "verdict": verdict, "offset_ms": 0, "duration_ms": 900}
+    return names | {
+        "request_id": f"req-{number}",
+        "started_at": connection.ops.adapt_datetimefield_value(when),
+        "endpoint": "chat",
+        "stream": True,
+        "status": 503 if failed else 200,
+        "error": "provider_unavailable" if failed else "",
+        "message": "",
+        "verdict": verdict,
+        "fell_back": False,
+        "deduplicated": False,
+        "duration_ms": 900,
+        "input_tokens": 3000,
+        "output_tokens": 300,
+        "cost_usd": 0.005,
+        "estimated": False,
+        "attempts": json.dumps([attempt | {"status": 200, "usage": {"input": 3000, "output": 300}, "cost_usd": 0.005}]),
+    }
