@@ -8,7 +8,7 @@ from msgspec import Meta
 from providers.wire.json import Json, present, view
 
 
-class _Override(msgspec.Struct, forbid_unknown_fields=True):
+class Override(msgspec.Struct, forbid_unknown_fields=True):
     temperature: Annotated[float, Meta(ge=0, le=2)] | None = None
     top_p: Annotated[float, Meta(ge=0, le=1)] | None = None
     top_k: Annotated[int, Meta(ge=0)] | None = None
@@ -19,5 +19,5 @@ class _Override(msgspec.Struct, forbid_unknown_fields=True):
 
 def read_overrides(value: object, place: str = "attempt_overrides") -> tuple[Json, ...]:
     """A null, as an entry or as a value, leaves the caller's setting in force."""
-    overrides = view(value, list[_Override | None], place)
+    overrides = view(value, list[Override | None], place)
     return tuple(present(**msgspec.structs.asdict(override)) if override else {} for override in overrides)

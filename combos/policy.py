@@ -53,7 +53,7 @@ def rules_out(failure: Failure, failed: Upstream, other: Upstream) -> bool:
 
 def final_problem(causes: Mapping[str, Failure], retry_after: float | None = None) -> Problem:
     """`causes` holds each target's last failure, in the order they came."""
-    name, main = min(reversed(causes.items()), key=lambda cause: _precedence(cause[1]))
+    name, main = min(reversed([*causes.items()]), key=lambda cause: _precedence(cause[1]))
     others = [f"{other}: {failure.message[:300]}" for other, failure in causes.items() if other != name]
     if main.blame in ABOUT_THE_REQUEST | FINAL:
         # Clients react to these words, so they come first and stay as they are.

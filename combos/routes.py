@@ -5,10 +5,9 @@ from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
 from combos.models import Combo, Target
+from combos.validation import MAX_MODEL_NAME
 from providers.upstream import Account, Upstream
 
-MAX_NESTING = 5
-MAX_MODEL_NAME = 200
 _DEFAULTS = Combo()
 
 

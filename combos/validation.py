@@ -8,7 +8,7 @@ from functools import cached_property
 
 from django.core.exceptions import ValidationError
 
-from combos.overrides import _Override, read_overrides
+from combos.overrides import Override, read_overrides
 from providers.catalog import CATALOG
 from providers.rules import quoted, storable_json, suggestion
 from providers.wire.errors import InvalidRequest
@@ -92,6 +92,6 @@ def check_overrides(overrides: object) -> None:
         read_overrides(overrides)
     except InvalidRequest as error:
         unknown = re.search("unknown field `(.*?)`", error.message)
-        names = _Override.__struct_fields__
+        names = Override.__struct_fields__
         hint = suggestion(unknown[1], names, f"Only these can be set: {', '.join(names)}.") if unknown else ""
         raise ValidationError(f"{error.message}.{hint}") from None

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 
 from django.db import connection
 
+from evidence.log.writer import reconnecting
 from gateway.memory import Memory, forget_expired_memories, save_memories
 from gateway.snapshot import Snapshot
 from providers.health import Health
@@ -98,16 +99,8 @@ class Sync:
         self._seen = revisions
 
     async def _query(self, work: Callable[[], T]) -> T:
-        return await asyncio.get_running_loop().run_in_executor(self._thread, _reconnecting, work)
+        return await asyncio.get_running_loop().run_in_executor(self._thread, reconnecting, work)
 
 
 def _revisions() -> dict[str, int]:
     return {Revision.CONFIG: 0, Revision.HOLDS: 0} | dict(Revision.objects.values_list("name", "value"))
-
-
-def _reconnecting(work: Callable[[], T]) -> T:
-    try:
-        return work()
-    except Exception:
-        connection.close()
-        raise

@@ -33,7 +33,7 @@ def save_holds(changes: Mapping[Scope, Change]) -> None:
         if cleared:
             rows.filter(since__lte=_moment(hold.since)).delete()
         elif not rows.filter(binding=True, until__gt=_moment(hold.until if hold.binding else hold.since)).exists():
-            manager.update_or_create(_fields(hold), connection=connection, **scope)
+            manager.update_or_create(_fields(hold), None, connection=connection, **scope)
 
 
 def forget_old_holds() -> None:

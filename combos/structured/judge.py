@@ -93,7 +93,7 @@ def _answer(parts: Sequence[Part]) -> str | None:
             pieces = None
         elif type(part) is Media:
             pieces = pieces or None
-        elif type(part) is Text:
+        elif type(part) is Text and not part.commentary:
             pieces = [*(pieces or ()), part.text]
     return None if pieces is None else "".join(pieces)
 

@@ -33,6 +33,7 @@ class _Issued(msgspec.Struct, array_like=True):
     key: str
     connection: str
     upstream_id: str
+    tokens: int
 
 
 class Continuity:
@@ -40,6 +41,7 @@ class Continuity:
         self._node, self._key = node, key
         self.conversation: bytes | None = None
         self.pinned: str | None = None
+        self.held_tokens = 0  # of history that the upstream holds, and will bill again
         self._issuer: str | None = None
         self._history: History | None = None
         self._is_stored = False
@@ -68,7 +70,9 @@ class Continuity:
         if self._history and _needs_thoughts(upstream) and (turn := self._history.next_turn(decoder.parts)):
             await node.thoughts.remember(turn[0], dumps(turn[1]))
         if self._is_stored and decoder.id and upstream.account.protocol is RESPONSES:
-            issued = _Issued(self._key.name, upstream.account.name, decoder.id)
+            issued = _Issued(
+                self._key.name, upstream.account.name, decoder.id, decoder.usage.all_input + decoder.usage.all_output
+            )
             await node.responses.remember(
                 _digest(outlet.public_id(decoder.id) if outlet else decoder.id).hex(), dumps(issued)
             )
@@ -87,7 +91,7 @@ class Continuity:
         issued = msgspec.json.decode(known, type=_Issued)
         if issued.key != self._key.name:
             raise InvalidRequest("`previous_response_id` names a response that this key did not create.")
-        self._issuer = issued.connection
+        self._issuer, self.held_tokens = issued.connection, issued.tokens
         request.body["previous_response_id"] = issued.upstream_id
         return request
 

@@ -6,6 +6,7 @@ import string
 from dataclasses import dataclass
 from urllib.parse import quote
 
+from providers.attempt import Attempt
 from providers.wire.errors import Category, Problem
 from providers.wire.json import dumps
 from providers.wire.protocol import Protocol
@@ -28,6 +29,10 @@ class Reply:
         return cls(status, [JSON], dumps(value))
 
     @classmethod
+    def whole(cls, attempt: Attempt, attempts: int) -> "Reply":
+        return cls(200, [JSON, *attempt_headers(attempt, attempts)], attempt.reader.body or b"")
+
+    @classmethod
     def error(cls, problem: Problem, protocol: Protocol) -> "Reply":
         category = problem.category
         reply = cls.json(protocol.error_body(problem), category.status)
@@ -37,6 +42,14 @@ class Reply:
         elif problem.retry_after is not None or category.status == 429:
             reply.headers.append(header("retry-after", str(max(math.ceil(problem.retry_after or 0), 1))))
         return reply
+
+
+def attempt_headers(attempt: Attempt, attempts: int) -> Headers:
+    call = attempt.call
+    headers = [header("x-turnout-target", call.upstream.name), (b"x-turnout-attempts", b"%d" % attempts)]
+    if call.adjusted:
+        headers.append(header("x-turnout-adjusted", "; ".join(call.adjusted)))
+    return headers
 
 
 def header(name: str, value: str) -> tuple[bytes, bytes]:

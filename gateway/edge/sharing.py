@@ -1,9 +1,12 @@
 """Lets identical requests that are in flight together share one execution."""
 
 import asyncio
-from collections.abc import Coroutine, Hashable
+from collections.abc import Callable, Coroutine, Hashable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
+
+T = TypeVar("T")
 
 
 @dataclass
@@ -16,22 +19,20 @@ class SharedRuns:
     def __init__(self) -> None:
         self._runs: dict[Hashable, _Run] = {}
 
-    def __contains__(self, identity: Hashable) -> bool:
-        return identity in self._runs and not self._runs[identity].task.done()
-
     def __len__(self) -> int:
         return len(self._runs)
 
-    def start(self, identity: Hashable, work: Coroutine[Any, Any, Any]) -> asyncio.Task[Any]:
-        run = self._runs[identity] = _Run(asyncio.create_task(work))
-        return run.task
-
-    async def join(self, identity: Hashable) -> Any:
-        """The execution's result. It is cancelled when the last of its callers is."""
-        run = self._runs[identity]
+    @contextmanager
+    def join(
+        self, identity: Hashable, work: Callable[[], Coroutine[Any, Any, T]]
+    ) -> Iterator[tuple[asyncio.Task[T], bool]]:
+        """The execution, and whether this caller began it. It is cancelled when its last caller leaves the block."""
+        run = self._runs.get(identity)
+        if run is None or run.task.done():
+            run = self._runs[identity] = _Run(asyncio.create_task(work()))
         run.callers += 1
         try:
-            return await asyncio.shield(run.task)
+            yield run.task, run.callers == 1
         finally:
             run.callers -= 1
             if not run.callers:

@@ -6,7 +6,7 @@ from typing import Protocol
 
 from django.conf import settings
 
-from gateway.edge.reply import Headers, Reply
+from gateway.edge.reply import Headers, Reply, attempt_headers, header
 from providers.attempt import Attempt, Send
 from providers.wire.errors import Problem
 from providers.wire.protocol import Frame, Outlet
@@ -29,9 +29,9 @@ class Sink(Protocol):
 
 
 class Stream:
-    def __init__(self, sink: Sink, outlet: Outlet, headers: Callable[[Attempt | None], Headers]) -> None:
+    def __init__(self, sink: Sink, outlet: Outlet, request_id: str, attempts: Callable[[], int]) -> None:
         self.outlet = outlet
-        self._sink, self._headers = sink, headers
+        self._sink, self._request_id, self._attempts = sink, request_id, attempts
         self._loop = asyncio.get_running_loop()
         self._interval: float = settings.KEEPALIVE_SECONDS
         self._last_write = self._loop.time()
@@ -54,7 +54,7 @@ class Stream:
         return self._last(self.outlet.fail(problem))
 
     def _last(self, data: bytes) -> Reply:
-        return Reply(200, [] if self._sink.started else self._all_headers(), escape_line_breaks(data))
+        return Reply(200, [] if self._sink.started else self._headers(), escape_line_breaks(data))
 
     def _send(self, frames: list[Frame]) -> Awaitable[None]:
         return self._write(self.outlet.write(frames))
@@ -65,11 +65,12 @@ class Stream:
         return self._sink.write(data) if self._sink.started else self._start_with(data)
 
     async def _start_with(self, data: bytes) -> None:
-        await self._sink.start(200, self._all_headers())
+        await self._sink.start(200, [*self._headers(), header("x-request-id", self._request_id)])
         await self._sink.write(data)
 
-    def _all_headers(self) -> Headers:
-        return [(b"content-type", self.outlet.media_type.encode()), *_NO_BUFFERING, *self._headers(self._attempt)]
+    def _headers(self) -> Headers:
+        known = attempt_headers(self._attempt, self._attempts()) if self._attempt else ()
+        return [(b"content-type", self.outlet.media_type.encode()), *_NO_BUFFERING, *known]
 
     def _check(self) -> None:
         due = self._last_write + self._interval - self._loop.time()
