@@ -13,7 +13,7 @@ from combos.structured.judge import Expectation
 from providers import call, side_calls
 from providers.attempt import Attempt
 from providers.call import Call
-from providers.failure import Failure
+from providers.failure import Blame, Failure
 from providers.upstream import Upstream
 from providers.wire.errors import Category, Problem
 from providers.wire.json import Json, dumps, view
@@ -45,6 +45,9 @@ class Job(ABC):
 
     def release(self) -> None:  # noqa: B027
         """An attempt is committed, so no other will be rendered."""
+
+    def marks_health(self, failure: Failure) -> bool:
+        return True
 
     def prompt_id(self) -> int:
         return 0
@@ -119,3 +122,7 @@ class Embedding(Job):
 
     def render(self, upstream: Upstream, quirks: Quirks, number: int) -> Call:
         return side_calls.embedding(self._body, upstream, quirks)
+
+    def marks_health(self, failure: Failure) -> bool:
+        """A healthy chat model is "not found" at this endpoint, and must not be locked out for that."""
+        return failure.blame is not Blame.NO_MODEL

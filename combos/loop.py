@@ -171,14 +171,12 @@ class Run:
         traffic.began(upstream.name)
         try:
             await attempt.run(self.router.transport, self._timeouts(), self._relay_for(visit))
-            if attempt.failure is None:
+            if (failure := attempt.failure) is None:
                 health.succeeded(visit)
                 if failure := await self.job.judge(attempt):
                     attempt.fail(failure)
-            else:
-                health.failed(
-                    visit, attempt.failure, self.job.prompt_id() if attempt.failure.blame is Blame.EMPTY else None
-                )
+            elif self.job.marks_health(failure):
+                health.failed(visit, failure, self.job.prompt_id() if failure.blame is Blame.EMPTY else None)
         finally:
             health.end(visit)
             traffic.ended(upstream.name, attempt.seconds_to_first_token)

@@ -104,25 +104,26 @@ class Attempt:
     ) -> None:
         reader, decoder, idle = self.reader, self.decoder, timeouts.idle
         latest, send = start + min(timeouts.whole, timeouts.first_token), None
+        lingers_until = math.inf
         while chunk := await response.read():
             try:
                 reader.feed(chunk)
-            finally:
-                # Content that came before a failure commits the attempt, however the bytes were split.
+            finally:  # content that came before a failure commits the attempt, however the bytes were split
                 if self.first_token is None and (decoder.has_content or reader.is_stream is False):
                     self.first_token, latest = time.monotonic(), start + timeouts.whole
-                deadline.move(min(latest, deadline.now() + idle))
                 if relay and reader.ready:
                     if send is None:
                         self.committed, send = True, relay(self)
+                    deadline.move(deadline.now() + idle)  # the client's time to read is not the upstream's to write
                     self._sending = True
                     await send(reader.take_ready())
                     self._sending = False
-                    deadline.move(
-                        min(latest, deadline.now() + idle)
-                    )  # a slow client uses up none of the upstream's time
             if decoder.complete:
-                deadline.move(deadline.now() + (LINGER_SECONDS if decoder.usage.known else LINGER_FOR_USAGE_SECONDS))
+                linger = LINGER_SECONDS if decoder.usage.known else LINGER_FOR_USAGE_SECONDS
+                deadline.move(lingers_until := min(lingers_until, deadline.now() + linger))
+            else:
+                lingers_until = math.inf  # with several choices, a reply can go on after it looked complete
+                deadline.move(min(latest, deadline.now() + idle))
 
     def _interrupted(self, error: Exception, response: Response | None) -> None:
         if self._sending:

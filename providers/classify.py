@@ -70,11 +70,12 @@ def classify(status: int, headers: Mapping[str, str], payload: object, source: S
 
 
 def redact(text: str, secrets: Sequence[str]) -> str:
-    for secret in secrets:
-        # A header's value may be "Bearer x", and an upstream echoes only the x. Short values are not secrets.
-        for word in secret.split():
-            if len(word) >= 8 or (word == secret == secrets[0] and len(word) >= 4):
-                text = text.replace(word, "[redacted]")
+    # A header's value may be "Bearer x", of which an upstream echoes only the x.
+    for word in (word for secret in secrets for word in secret.split()):
+        if len(word) >= 8:
+            text = text.replace(word, "[redacted]")
+        elif len(word) >= 4 and word in secrets:  # as a whole word only: "test" is also in "latest"
+            text = re.sub(rf"(?<![\w-]){re.escape(word)}(?![\w-])", "[redacted]", text)
     return _IDENTIFIERS.sub("[redacted]", text[:MAX_MESSAGE]).replace("\0", "")
 
 

@@ -76,7 +76,7 @@ RULES = (
         "content_filter content_policy_violation responsibleaipolicyviolation invalid_prompt bio_policy cyber_policy "
         "misalignment_policy_violation image_content_policy_violation moderation_blocked",
         r"content (management |filtering )?policy|usage polic|flagged (for|as|by)|requires moderation|safety system"
-        r"|content exists risk",
+        r"|content exists risk|guardrail",
     ),
     _rule(
         "invalid_request",
@@ -84,6 +84,7 @@ RULES = (
         ROLE_ORDER + r"|jinja exception|while executing \w+ at line|unable to generate parser|chat template"
         r"|requires --jinja|input is not supported|unsupported (content|tool type)|json\.exception|failed to parse "
         r"(messages|tools|tool call arguments)|tool call ids? (should|was)|invalid tool call arguments"
+        r"|not a chat model|only supported in v1/"
         r"|no endpoints found that support|(item|response|file|conversation|container) .{0,120}not found",
     ),
     _rule(
@@ -96,6 +97,8 @@ RULES = (
         r"^(the (requested )?)?model \S+ (does not exist|not found)|^(invalid|unknown) model\b|^model not exist"
         r"|^\S+ is not a valid model id",
     ),
+    # The key is good, and the request names something that is not its to use.
+    _rule("invalid_request", words=r"\b(file|cachedcontent|vector store|container|url)\b", statuses=(403,)),
     # The key is good, but not for this model.
     _rule("invalid_model", words=r"\bmodel\b", statuses=(403,)),
     _rule("rate_limit", "rate_limit_exceeded rate_limit_error ratelimitreached slow_down usage_limit_reached"),

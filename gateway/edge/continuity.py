@@ -53,7 +53,7 @@ class Continuity:
             self._is_stored = request.body.get("store") is not False
             if previous := request.outline.previous_response:
                 return await self._follow(request, previous)
-        elif request.protocol is CHAT and request.body.get("tools") and any(map(_needs_thoughts, route.upstreams)):
+        elif request.protocol is CHAT and any(map(_needs_thoughts, route.upstreams)) and _involves_tools(request):
             return await self._recall_thoughts(request)
         return request
 
@@ -101,6 +101,10 @@ class Continuity:
         return replace(
             request, recalled={at: msgspec.json.decode(value, type=Thoughts) for at, value in found if value}
         )
+
+
+def _involves_tools(request: Request) -> bool:
+    return bool(request.body.get("tools")) or any("tool_calls" in message for message in request.body["messages"])
 
 
 def _needs_thoughts(upstream: Upstream) -> bool:

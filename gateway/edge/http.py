@@ -1,12 +1,49 @@
-"""Uvicorn's HTTP protocol, with what the lean path needs of it."""
+"""Uvicorn's HTTP protocol, with what a gateway needs of it."""
 
 import asyncio
 
+import httptools
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+
+MAX_HEAD_BYTES = 128 * 1024
 
 
 class HttpProtocol(HttpToolsProtocol):
+    _head_bytes = 0
+
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
         # ASGI has no way to drop a client that has stopped reading.
         self.app_state = self.app_state | {"transport": transport}
+
+    def data_received(self, data: bytes) -> None:
+        self._unset_keepalive_if_required()
+        try:
+            self.parser.feed_data(data)
+        except httptools.HttpParserUpgrade as offer:
+            return self._decline_upgrade(data[offer.args[0] :])
+        except httptools.HttpParserError:
+            return self.send_400_response("This is not a valid HTTP/1.1 request.")
+        # The parser would buffer headers without end, from a caller whose key has not been checked yet.
+        in_head = self.cycle is None or self.cycle.scope is not self.scope
+        self._head_bytes = self._head_bytes + len(data) if in_head else 0
+        if self._head_bytes > MAX_HEAD_BYTES:
+            self.send_400_response(f"The request's headers are larger than the limit of {MAX_HEAD_BYTES >> 10} KiB.")
+        return None
+
+    def on_headers_complete(self) -> None:
+        if not self.parser.should_upgrade():
+            super().on_headers_complete()
+
+    def on_message_complete(self) -> None:
+        if not self.parser.should_upgrade():
+            super().on_message_complete()
+
+    def _decline_upgrade(self, rest: bytes) -> None:
+        """Java's client offers HTTP/2 by default, and the parser skips the body of any request that makes an offer."""
+        method = self.parser.get_method()
+        if method == b"CONNECT":
+            return self.send_400_response("This is not a proxy.")
+        fields = b"".join(b"%b: %b\r\n" % field for field in self.headers if field[0] != b"upgrade")
+        self.parser = httptools.HttpRequestParser(self)
+        return self.data_received(b"%b %b HTTP/1.1\r\n%b\r\n%b" % (method, self.url, fields, rest))

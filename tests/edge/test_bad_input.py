@@ -181,3 +181,16 @@ def test_other_paths_and_methods_get_json_errors(gateway):
     assert said(http.get(f"{url}/v1/chat/completions")) == (405, "method_not_allowed")
     assert http.get(f"{url}/v1/responses").status_code == 426
     assert [http.get(f"{url}/{path}").json() for path in ("health", "ready")] == [{"status": "ok"}, {"status": "ready"}]
+
+
+def test_an_offer_of_another_protocol_is_declined_and_the_request_served(gateway):
+    http2 = {"connection": "Upgrade, HTTP2-Settings", "upgrade": "h2c", "http2-settings": "AAMAAABk"}
+    assert gateway.client().post("smart", headers=http2).status_code == 200
+    websocket = {"connection": "Upgrade", "upgrade": "websocket"}
+    assert http_client().get(f"{gateway.url}/v1/responses", headers=websocket).status_code == 426
+
+
+def test_headers_without_end_are_refused(gateway):
+    with socket.create_connection(("127.0.0.1", int(gateway.url.rpartition(":")[2]))) as connection:
+        connection.sendall(b"GET /health HTTP/1.1\r\nx-long: ".ljust(128 * 1024 + 1, b"x"))
+        assert b"128 KiB" in connection.recv(4096)

@@ -4,6 +4,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from email.utils import formatdate
 
+import openai
 import pytest
 
 from providers.models import Connection, Cooldown
@@ -98,11 +99,21 @@ def test_a_thousand_bad_requests_cool_no_connection(gateway, upstream, chat):
         Error(404, "Previous response with id 'resp_1' not found."),
         Error(429, "Request too large for m on tokens per min (TPM): Limit 30000, Requested 40000."),
         Raw(b"<html>Blocked</html>", 403),
+        Error(403, "You do not have permission to access the File abc or it may not exist."),
+        Error(404, "This is not a chat model and thus not supported in the v1/chat/completions endpoint."),
     ]
     upstream.script(lambda request: complaints[int(request.json["messages"][0]["content"]) % len(complaints)])
     with ThreadPoolExecutor(4) as pool:
         statuses = set(pool.map(lambda number: chat.post("smart", str(number)).status_code, range(1000)))
     assert 200 not in statuses
+    assert not gateway.holds()
+
+
+def test_asking_a_chat_model_for_embeddings_does_not_lock_it_out(gateway, upstream, chat):
+    gateway.route(upstream)
+    upstream.script(Error(404), endpoint="embeddings")
+    with pytest.raises(openai.NotFoundError):
+        chat.sdk.embeddings.create(model="smart", input="Tide")
     assert not gateway.holds()
 
 
