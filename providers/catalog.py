@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from providers.wire.conversation import SAMPLING
+
 CHAT, RESPONSES, MESSAGES, GEMINI = "chat", "responses", "messages", "gemini"
 
 
@@ -95,7 +97,8 @@ _ENTRIES = (
             "always_stream": True,
             "set_fields": {"store": False},
             "default_instructions": "You are a helpful assistant.",
-            "drop_fields": ["max_output_tokens", "temperature", "top_p"],
+            "developer_role": "for_system",
+            "drop_fields": ["max_output_tokens", *SAMPLING],
         },
         required_headers=("chatgpt-account-id",),
     ),
@@ -141,7 +144,7 @@ _ENTRIES = (
         prices="cerebras",
         meters_per_model=True,
     ),
-    Provider("together", "Together AI", "https://api.together.xyz/v1", quirks=_OPEN_WEIGHTS, prices="together"),
+    Provider("together", "Together AI", "https://api.together.ai/v1", quirks=_OPEN_WEIGHTS, prices="together"),
     Provider(
         "fireworks", "Fireworks AI", "https://api.fireworks.ai/inference/v1", quirks=_OPEN_WEIGHTS, prices="fireworks"
     ),
@@ -158,7 +161,7 @@ _ENTRIES = (
         "moonshot",
         "Moonshot AI",
         "https://api.moonshot.ai/v1",
-        quirks={"developer_role": "as_system"},
+        quirks={"developer_role": "as_system", "reasoning_content": "require"},  # as DeepSeek
         prices="moonshotai",
     ),
     Provider("zai", "Z.ai", "https://api.z.ai/api/paas/v4", quirks={"developer_role": "as_system"}, prices="zai"),

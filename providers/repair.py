@@ -1,15 +1,18 @@
-"""Rejections that a quirk cures. This is how Turnout learns of a model, rather than guessing from its name."""
+"""Rejections that a quirk cures. This is how Turnout learns of a model, rather than guessing from its name.
+
+A cure changes how a request is spelled or tuned, never what it asks: none removes content, tools or a schema.
+"""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from cachetools import TTLCache
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from providers.clock import Clock
 from providers.upstream import Upstream
-from providers.wire.quirks import Quirks
+from providers.wire.quirks import LimitedQuirks, Quirks
 from providers.wordings import ROLE_ORDER
 
 REMEMBERED_SECONDS = 3600
@@ -29,87 +32,136 @@ class Cure(NamedTuple):
         return self[:2] if self.quirk == "drop_fields" else self.quirk
 
     def applied_to(self, quirks: Quirks) -> Quirks:
+        if self.quirk == "max_output_tokens":
+            return LimitedQuirks(**asdict(quirks) | {self.quirk: self.value})
         value = (*quirks.drop_fields, self.value) if self.quirk == "drop_fields" else self.value
         return replace(quirks, **{self.quirk: value})
 
 
-_MERGE, _LATE_AS_USER = Cure("merge_messages", True), Cure("late_system", "as_user")
-_AS_SYSTEM, _BRIDGE = Cure("developer_role", "as_system"), Cure("assistant_after_tools", True)
-_REJECTED = (
-    r"unsupported|not support|unrecogni[sz]ed|unknown (field|name|param|arg)|extra inputs|extra_forbidden"
-    r"|not (permitted|allowed|enabled)|deprecated|cannot both be specified|unexpected keyword"
+def _words(*patterns: str) -> re.Pattern[str]:
+    return re.compile("|".join(patterns), re.IGNORECASE | re.DOTALL)
+
+
+_REJECTED = _words(
+    r"unsupported|not support|unrecogni[sz]ed|unknown (field|name|param|arg)|extra inputs|extra_forbidden",
+    r"not (permitted|allowed|enabled)|deprecated|unexpected keyword",
 )
 
-# For each wording, the cures in the order to try them. One that would not change the request is passed over.
-_TABLE: tuple[tuple[str, tuple[Cure, ...]], ...] = (
-    (r"support 'developer'|unknown variant .developer|got developer|role .developer", (_AS_SYSTEM,)),
-    (r"system role not supported|support 'system'", (Cure("leading_system", "as_user"), _LATE_AS_USER)),
-    (r"role 'user' after role 'tool'", (_BRIDGE,)),
-    (ROLE_ORDER, (_AS_SYSTEM, _MERGE, _LATE_AS_USER, _BRIDGE)),
-    (r"use .?max_completion_tokens", (Cure("token_limit_field", "max_completion_tokens"),)),
-    (rf"(?=.*max_completion_tokens).*({_REJECTED})", (Cure("token_limit_field", "max_tokens"),)),
-    (r"tool call ids? .*length (of )?9", (Cure("tool_ids", "nine"),)),
-    (
-        r"(tool_calls\[\d+\]\.id|tool_use\.id|tool_use_id|call_id).*(too long|should match pattern)",
-        (Cure("tool_ids", "safe"),),
-    ),
-    (
-        r"reasoning_content.*must be passed back|missing .?reasoning_content|reasoning_content is missing",
-        (Cure("reasoning_content", "require"),),
-    ),
-    (rf"(?=.*reasoning_content).*({_REJECTED})", (Cure("reasoning_content", "drop"),)),
-    (rf"(?=.*cache_control).*({_REJECTED})", (Cure("cache_breakpoints", "drop"),)),
-    (r"thinking\.type\.enabled.*not supported|thinking_?budget.*not supported", (Cure("thinking_style", "effort"),)),
-    (r"multimodal function responses? (is|are) not supported", (Cure("tool_result_media", "as_user"),)),
-    (
-        r"invalid .?(signature|data).? in .?(redacted_)?thinking|thought.?signature|encrypted.content"
-        r"|of type 'reasoning' was provided without|item with id 'rs_|thinking.* blocks .* cannot be modified",
-        (Cure("drop_reasoning_state", True, lasting=False),),
-    ),
-)
-_CURES = [(re.compile(wording, re.IGNORECASE | re.DOTALL), cures) for wording, cures in _TABLE]
 
-# Fields that tune a reply, so that it is still the same question without them; and Gemini's names for them.
+def _rejected(field: str) -> str:
+    """Anchored, so that the search stays linear."""
+    return rf"\A(?=.*{field}).*({_REJECTED.pattern})"
+
+
+def _drop(field: str, *, lasting: bool = True) -> Cure:
+    return Cure("drop_fields", field, lasting)
+
+
+_MERGE, _BRIDGE = Cure("merge_messages", True), Cure("assistant_after_tools", True)
+_LEADING_AS_USER, _LATE_AS_USER = Cure("leading_system", "as_user"), Cure("late_system", "as_user")
+_AS_SYSTEM, _AS_DEVELOPER = Cure("developer_role", "as_system"), Cure("developer_role", "for_system")
+
+# Each gives the limit in its only group. They are Anthropic's, OpenAI's, DeepSeek's, Groq's and Google's.
+_OUTPUT_LIMIT = _words(
+    r"max_tokens: \d+ > (\d{1,9}), which is the maximum",
+    r"tokens is too large: \d+\. this model supports at most (\d{1,9}) completion tokens",
+    r"valid range of max_tokens is \[1, (\d{1,9})\]",
+    r"`max_(?:completion_)?tokens` must be less than or equal to `(\d{1,9})`",
+    r"maxOutputTokens value of \d+ but the supported range is from 1 \(inclusive\) to (?P<beyond>\d{1,9})",
+)
+
+# Only the first wording that fits counts. An upstream may quote a client's words, and the cure that those draw must
+# not be remembered on the strength of another. Cures are tried in order; one that changes nothing is passed over.
+_TABLE: dict[re.Pattern[str], Sequence[Cure]] = {
+    # Roles.
+    _words(r"support 'developer'|unknown variant .developer|got developer|role .developer"): [_AS_SYSTEM],
+    _words(r"system messages are not allowed"): [_AS_DEVELOPER],
+    _words(r"system role not supported|support 'system'|developer instruction is not enabled"): [
+        _LEADING_AS_USER,
+        _LATE_AS_USER,
+    ],
+    _words(r"role 'user' after role 'tool'"): [_BRIDGE],
+    _words(ROLE_ORDER): [_AS_SYSTEM, _MERGE, _LATE_AS_USER, _BRIDGE],
+    # Fields.
+    _words(r"use .?max_completion_tokens"): [Cure("token_limit_field", "max_completion_tokens")],
+    _words(_rejected("max_completion_tokens")): [Cure("token_limit_field", "max_tokens")],
+    _words(_rejected("cache_control")): [Cure("cache_breakpoints", "drop")],
+    _words(r"temperature.? and .?top_p.? cannot both be specified"): [_drop("top_p", lasting=False)],
+    # Tools.
+    _words(r"tool call ids? .*length (of )?9"): [Cure("tool_ids", "nine")],
+    _words(r"(tool_calls\[\d+\]\.id|tool_use\.id|tool_use_id|call_id).*(too long|should match pattern)"): [
+        Cure("tool_ids", "safe")
+    ],
+    _words(r"multimodal function responses? (is|are) not supported"): [Cure("tool_result_media", "as_user")],
+    # Reasoning.
+    _words(r"reasoning_content.*must be passed back|missing .?reasoning_content|reasoning_content is missing"): [
+        Cure("reasoning_content", "require")
+    ],
+    _words(_rejected("reasoning_content")): [Cure("reasoning_content", "drop")],
+    _words(r"thinking\.type\.enabled.*not supported|thinking_?budget.*not supported"): [
+        Cure("thinking_style", "effort"),
+        _drop("thinking", lasting=False),
+        _drop("generationConfig.thinkingConfig", lasting=False),
+    ],
+    _words(r"must be verified to generate reasoning summaries"): [_drop("reasoning.summary")],
+    _words(r"encrypted content is not supported with this model"): [
+        _drop("include.reasoning.encrypted_content"),
+        Cure("drop_reasoning_state", True, lasting=False),
+    ],
+    _words(
+        r"invalid .?(signature|data).? in .?(redacted_)?thinking|thought.?signature|encrypted.content",
+        r"of type 'reasoning' was provided without|item with id 'rs_|thinking.* blocks .* cannot be modified",
+    ): [Cure("drop_reasoning_state", True, lasting=False)],
+}
+
+# Settings that tune a reply, by the names that rejections give them, with their places in each protocol.
 _TUNING = {
-    "top_k": "topK",
-    "top_p": "topP",
-    "temperature": "temperature",
-    "seed": "seed",
-    "frequency_penalty": "frequencyPenalty",
-    "presence_penalty": "presencePenalty",
-    "stop": "stopSequences",
-    "thinking": "thinkingConfig",
-    "reasoning_effort": "",
-    "reasoning": "",
-    "parallel_tool_calls": "",
-    "stream_options": "",
-    "prompt_cache_key": "",
+    re.compile(rf"\b(?:{names})\b(?P<inside>[.\[]\w)?", re.IGNORECASE): paths
+    for names, paths in {
+        "top_?k": ("top_k", "generationConfig.topK"),
+        "top_?p": ("top_p", "generationConfig.topP"),
+        "temperature": ("temperature", "generationConfig.temperature"),
+        "seed": ("seed", "generationConfig.seed"),
+        "(frequency_?)?penalty": ("frequency_penalty", "generationConfig.frequencyPenalty"),
+        "(presence_?)?penalty": ("presence_penalty", "generationConfig.presencePenalty"),
+        "stop|stop_?sequences": ("stop", "stop_sequences", "generationConfig.stopSequences"),
+        "think|thinking|thinking_?config": ("thinking", "generationConfig.thinkingConfig", "reasoning_effort"),
+        r"reasoning[._]?effort": ("reasoning_effort", "reasoning.effort"),
+        r"reasoning\.summary": ("reasoning.summary",),
+        r"reasoning(?!\.(effort|summary))": ("reasoning",),
+        "parallel_tool_calls": ("parallel_tool_calls",),
+        "stream_options": ("stream_options",),
+        "prompt_cache_key": ("prompt_cache_key",),
+    }.items()
 }
-_ALIASES = {
-    "reasoning_effort": "reasoningEffort|think|thinking",
-    "frequency_penalty": "penalty",
-    "presence_penalty": "penalty",
-}
+# Signs that the model does take the setting, only not this value of it or not in this company.
+_CONDITIONAL = _words(
+    r"\b(values?|levels?|types?|adaptive|when|while|unless|if|both|together|than|tools?)\b(?![\"']?:)",
+    r"unsupported value|\bwith (?!(this|the) model)",
+)
 
 
-def cures_for(message: str) -> Iterator[Cure]:
-    for wording, cures in _CURES:
-        # A lookahead pattern is tried at the start only, which keeps the search linear.
-        if (wording.match if wording.pattern.startswith("(?=") else wording.search)(message):
-            yield from cures
-    if not re.search(_REJECTED, message, re.IGNORECASE):
-        return
-    lasting = not re.search(r"unsupported value|supported (values|levels)", message, re.IGNORECASE)
-    for field, gemini_field in _TUNING.items():
-        names = "|".join(filter(None, (field, gemini_field, _ALIASES.get(field))))
-        if re.search(rf"\b({names})\b", message, re.IGNORECASE):
-            yield Cure("drop_fields", field, lasting)
-            if gemini_field:
-                yield Cure("drop_fields", f"generationConfig.{gemini_field}", lasting)
+def cures_for(message: str) -> Sequence[Cure]:
+    if stated := _OUTPUT_LIMIT.search(message):
+        limit = int(stated[stated.lastindex or 0]) - bool(stated["beyond"])
+        return [Cure("max_output_tokens", limit)] if limit > 0 else []
+    for wording, cures in _TABLE.items():
+        if wording.search(message):
+            return cures
+    return _without_tuning(message) if _REJECTED.search(message) else []
+
+
+def _without_tuning(message: str) -> list[Cure]:
+    """What is remembered is dropped from every client's requests, so the whole setting must be plainly at fault."""
+    named = [(found, paths) for name, paths in _TUNING.items() if (found := name.search(message))]
+    lasting = len(named) == 1 and not named[0][0]["inside"] and not _CONDITIONAL.search(message)
+    return [_drop(path, lasting=lasting) for _, paths in named for path in paths]
 
 
 def may_apply(cure: Cure, upstream: Upstream) -> bool:
     """A further dropped field adds to the operator's list. Anything else would override their choice."""
+    if cure.quirk == "max_output_tokens":
+        return upstream.max_output_tokens is None
     return cure.quirk == "drop_fields" or cure.quirk not in upstream.chosen_quirks
 
 
@@ -117,20 +169,19 @@ class Lessons:
     """The cures that have worked, by connection and model."""
 
     def __init__(self, clock: Clock) -> None:
-        self._cures: TTLCache[tuple[object, ...], tuple[Cure, ...]] = TTLCache(10_000, REMEMBERED_SECONDS, clock.now)
+        self._cures: TTLCache[tuple[object, ...], dict[object, Cure]] = TTLCache(10_000, REMEMBERED_SECONDS, clock.now)
         self._any = False
 
     def quirks_of(self, upstream: Upstream) -> Quirks:
         quirks = upstream.quirks
-        for cure in self._cures.get(_key(upstream), ()) if self._any else ():
+        for cure in self._cures.get(_key(upstream), {}).values() if self._any else ():
             if may_apply(cure, upstream):
                 quirks = cure.applied_to(quirks)
         return quirks
 
     def learn(self, upstream: Upstream, cures: list[Cure]) -> None:
-        known = self._cures.get(_key(upstream), ())
-        if new := tuple(cure for cure in cures if cure.lasting and cure not in known):
-            self._cures[_key(upstream)], self._any = known + new, True
+        if new := {cure.subject: cure for cure in cures if cure.lasting}:
+            self._cures[_key(upstream)], self._any = self._cures.get(_key(upstream), {}) | new, True
 
 
 def _key(upstream: Upstream) -> tuple[object, ...]:

@@ -4,6 +4,7 @@ from functools import partial
 
 from providers.call import Call, destination_of, headers_for
 from providers.upstream import Upstream
+from providers.wire.conversation import SAMPLING
 from providers.wire.errors import Garbled, Unsupported
 from providers.wire.events import NO_USAGE, Usage, count
 from providers.wire.gemini.embeddings import read_embedding_reply, write_embedding_request
@@ -14,32 +15,28 @@ from providers.wire.request import Request, with_field_quirks
 
 COUNT_FIELDS = {"messages": "input_tokens", "responses": "input_tokens", "gemini": "totalTokens"}
 _COUNT_PATHS = {"messages": "/count_tokens", "responses": "/input_tokens"}
-_NOT_COUNTED = ("stream", "max_tokens", "max_output_tokens", "store", "include")
+_NOT_COUNTED = (
+    *("stream", "max_tokens", "max_output_tokens", "store", "include"),
+    *("stop_sequences", "prompt_cache_key", "metadata", *SAMPLING),
+)
 
 
 def embedding_obstacle(upstream: Upstream) -> Unsupported | None:
-    return (
-        Unsupported("the messages protocol has no embeddings") if upstream.account.protocol.name == "messages" else None
-    )
+    if upstream.account.protocol.name == "messages":
+        return Unsupported("the messages protocol has no embeddings")
+    return None
 
 
 def embedding(body: Json, upstream: Upstream, quirks: Quirks) -> Call:
     account, model = upstream.account, upstream.model
     destination = destination_of(upstream, quirks, stream=False)
     if account.protocol.name == "gemini":
-        path, sent = f"{model_path(model)}:batchEmbedContents", write_embedding_request(body, model)
-
-        def convert(reply: Json) -> tuple[Json | None, Usage]:
-            converted = read_embedding_reply(reply, body, model)
-            return converted, _checked_embeddings(converted)[1]
-    else:
-        path, sent, convert = (
-            "/embeddings",
-            with_field_quirks(body | {"model": model}, destination),
-            _checked_embeddings,
-        )
-    url = account.url(path)
-    return Call(upstream, quirks, url, account.headers, dumps(sent), adjusted=destination.adjusted, convert=convert)
+        url, sent = account.url(f"{model_path(model)}:batchEmbedContents"), write_embedding_request(body, model)
+        return Call(upstream, quirks, url, account.headers, dumps(sent), convert=partial(_from_gemini, body, model))
+    url, sent = account.url("/embeddings"), with_field_quirks(body | {"model": model}, destination)
+    return Call(
+        upstream, quirks, url, account.headers, dumps(sent), adjusted=destination.adjusted, convert=_checked_embeddings
+    )
 
 
 def token_count(request: Request, upstream: Upstream, quirks: Quirks) -> Call | None:
@@ -56,6 +53,11 @@ def token_count(request: Request, upstream: Upstream, quirks: Quirks) -> Call | 
         path, body = protocol.path(upstream.model, False) + _COUNT_PATHS[protocol.name], without(body, *_NOT_COUNTED)
     convert = partial(_count_for, request.protocol.name, protocol.name)
     return Call(upstream, quirks, account.url(path), headers_for(request, account), dumps(body), convert=convert)
+
+
+def _from_gemini(body: Json, model: str, reply: Json) -> tuple[Json | None, Usage]:
+    converted = read_embedding_reply(reply, body, model)
+    return converted, _checked_embeddings(converted)[1]
 
 
 def _checked_embeddings(reply: Json) -> tuple[Json | None, Usage]:

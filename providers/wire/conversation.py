@@ -1,6 +1,6 @@
 """The neutral form of a request: what is left when no protocol's spelling is."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, Literal
 
 import msgspec
@@ -30,6 +30,7 @@ class Value(msgspec.Struct, frozen=True, gc=False):
 class Text(Value, frozen=True):
     text: str
     cache: Json | None = None  # a cache breakpoint after this part, in the form {"type": "ephemeral", ...}
+    commentary: bool = False  # only in replies: a remark on the way to the answer, and no part of it
 
 
 class Refusal(Value, frozen=True):
@@ -124,6 +125,11 @@ class ToolChoice(Value, frozen=True):
     mode: Literal["auto", "none", "required"]
     names: tuple[str, ...] = ()
 
+    @property
+    def forced(self) -> str | None:
+        """The one tool that must be called, if there is one."""
+        return self.names[0] if self.mode == "required" and len(self.names) == 1 else None
+
 
 class OutputFormat(Value, frozen=True):
     """JSON output: any JSON when `schema` is None. The schema is standard JSON Schema."""
@@ -166,6 +172,20 @@ class Conversation(Value, frozen=True):
     sampling: Json = {}  # keys from SAMPLING, none of them null
     cache_key: str | None = None
     dropped: tuple[str, ...] = ()  # the client's settings and provider-run tools that have no neutral form
+
+    def offered_tools(self) -> Sequence[Tool]:
+        """Few servers take a list of allowed tools. Declaring only those tools means the same."""
+        choice = self.tool_choice
+        if choice is None or not choice.names or choice.forced:
+            return self.tools
+        return [tool for tool in self.tools if tool.name in choice.names]
+
+    def has_cache_marks(self) -> bool:
+        for message in self.messages:
+            for part in message.parts:
+                if getattr(part, "cache", None) or (type(part) is ToolResult and any(p.cache for p in part.content)):
+                    return True
+        return any(tool.cache for tool in self.tools)
 
     def media(self) -> Iterator[Media]:
         for message in self.messages:

@@ -8,11 +8,12 @@ from functools import partial
 from msgspec.structs import replace
 
 from providers.wire.conversation import Media, Native, Part, Reasoning, Refusal, Text, ToolCall
-from providers.wire.errors import Garbled
+from providers.wire.errors import BadGeneration, Garbled
 from providers.wire.events import NO_USAGE, Delta, Event, Finish, PartEnd, PartStart, Reason, Start
 from providers.wire.json import Json, parse_object
 
 _TEXT, _REFUSAL, _REASONING = Text(""), Refusal(""), Reasoning("")
+_COMMENTARY = Text("", commentary=True)
 
 
 class Decoder(ABC):
@@ -40,6 +41,7 @@ class Decoder(ABC):
         self.complete = False  # the protocol's terminal has come
         self.normal_end = False  # and it was the normal one, which alone can make an empty turn valid
         self.other_choices: dict[int, list[str]] = {}  # the text of each choice after the first
+        self.annotations: set[str] = set()  # the kinds that came with the text, and that no event carries
 
         self._started = False
         self._open: Part | None = None
@@ -71,6 +73,9 @@ class Decoder(ABC):
     def text(self, piece: str) -> None:
         self._write(_TEXT, piece)
 
+    def commentary(self, piece: str) -> None:
+        self._write(_COMMENTARY, piece)
+
     def refusal(self, piece: str) -> None:
         self._write(_REFUSAL, piece)
 
@@ -89,10 +94,12 @@ class Decoder(ABC):
 
     def open_call(self, key: Hashable, call_id: str | None, name: str) -> None:
         """`key` is whatever the protocol's later events know this call by."""
+        if not name or type(name) is not str:
+            raise BadGeneration("a tool call has no name")
         self.has_content = True
         if self._must_wait():
             return self._defer(partial(self.open_call, key, call_id, name))
-        return self._begin(ToolCall(call_id or f"call_{secrets.token_hex(12)}", name, ""), key)
+        return self._begin(ToolCall(str(call_id or f"call_{secrets.token_hex(12)}"), name, ""), key)
 
     def arguments(self, key: Hashable, piece: str) -> None:
         if not piece:
@@ -178,7 +185,7 @@ class Decoder(ABC):
         elif type(part) is Reasoning:
             part = Reasoning("".join(self._pieces), self.issuer, part.state)
         elif isinstance(part, Text | Refusal):
-            part = type(part)("".join(self._pieces))
+            part = replace(part, text="".join(self._pieces))
         self._open, self._open_key, self._pieces = None, None, []
         self.parts.append(part)
         self.events.append(PartEnd(part))

@@ -93,5 +93,10 @@ class Finish(Value, frozen=True):
     native_reason: str | None = None  # the upstream's own word, which is all there is to say for "other"
     stop_sequence: str | None = None
 
+    @property
+    def word(self) -> str:
+        """What to call a reason that the client's protocol has no name for."""
+        return (self.native_reason or "unknown").lower()
+
 
 Event = Start | PartStart | Delta | PartEnd | Finish

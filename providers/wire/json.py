@@ -1,5 +1,6 @@
 """JSON in and out, and typed views of it whose errors name the place."""
 
+import gc
 from typing import Any, TypeVar
 
 import msgspec
@@ -8,6 +9,7 @@ from providers.wire.errors import InvalidRequest
 
 Json = dict[str, Any]
 T = TypeVar("T")
+MAX_NESTING = 200
 
 loads = msgspec.json.Decoder().decode
 dumps = msgspec.json.Encoder().encode
@@ -37,7 +39,22 @@ def parse_object(text: str) -> Json | None:
         value = loads(text)
     except (msgspec.DecodeError, RecursionError):
         return None
-    return value if isinstance(value, dict) else None
+    # What only just fits the stack when it is read would overflow it when written inside a request.
+    return value if isinstance(value, dict) and (len(text) <= 2 * MAX_NESTING or not is_too_deep(value)) else None
+
+
+def is_too_deep(value: Json) -> bool:
+    level: list[object] = [value]
+    for _ in range(MAX_NESTING):
+        level = gc.get_referents(*level)  # all the values one level down, without a loop in Python
+        if not level:
+            return False
+    return any(isinstance(item, dict | list) for item in level)
+
+
+def object_at(value: Json, name: str) -> Json:
+    """An empty object in place of one that is missing or malformed."""
+    return found if isinstance(found := value.get(name), dict) else {}
 
 
 def present(**fields: Any) -> Json:

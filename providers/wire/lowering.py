@@ -50,6 +50,7 @@ class _Lowering:
     def __init__(self, protocol: Protocol, destination: Destination) -> None:
         self.protocol, self.destination, quirks = protocol, destination, destination.quirks
         self.id_shape = protocol.tool_rules.id_shape(quirks.tool_ids)
+        self.keep_leading_system = quirks.leading_system == "keep"
         self.keep_late_system = quirks.late_system == "keep" or (
             quirks.late_system == "auto" and protocol.has_late_system
         )
@@ -74,12 +75,13 @@ class _Lowering:
         role = message.role
         if role == "user":
             self.in_prompt = False
-        elif not self.in_prompt and not self.keep_late_system:
-            self.destination.note("late system message sent as user text")
+        elif not (self.keep_leading_system if self.in_prompt else self.keep_late_system):
+            self.destination.note(f"{'leading' if self.in_prompt else 'late'} system message sent as user text")
             role = "user"
         if parts := self.caller_parts(message.parts):
             if role == "system" and any(type(part) is Media for part in parts):
-                role, self.in_prompt = "user", False  # no protocol takes media in a system message
+                self.destination.note("system message with media sent as a user message")
+                role, self.in_prompt = "user", False
             self.after.append(Message(role, tuple(parts)))
 
     def end_turn(self) -> None:

@@ -1,17 +1,17 @@
 """What each protocol subpackage provides, as a client's protocol and as an upstream's."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 import msgspec
 
-from providers.wire.conversation import Conversation, Media, OutputFormat, Reasoning, Value
+from providers.wire.conversation import Conversation, Media, OutputFormat, Part, Reasoning, Value
 from providers.wire.decoder import Decoder
 from providers.wire.errors import Problem
-from providers.wire.events import Event
+from providers.wire.events import Delta, Event, Finish, PartEnd, PartStart, Start
 from providers.wire.json import Json
-from providers.wire.quirks import Quirks
+from providers.wire.quirks import LimitedQuirks, Quirks
 from providers.wire.tool_names import ToolRules
 
 # A stream event: its JSON, and the upstream's own bytes for it if it is only being relayed.
@@ -46,6 +46,10 @@ class Destination(msgspec.Struct, gc=False):
     max_output_tokens: int | None = None
     adjusted: list[str] = []
 
+    def __post_init__(self) -> None:
+        if type(self.quirks) is LimitedQuirks:
+            self.max_output_tokens = self.quirks.max_output_tokens
+
     def note(self, adjustment: str) -> None:
         """Records something dropped or changed, as "dropped top_k" or "clamped max_tokens to 8192"."""
         if adjustment not in self.adjusted:
@@ -68,12 +72,37 @@ class Destination(msgspec.Struct, gc=False):
 class Encoder(ABC):
     """Turns one attempt's neutral events into stream events of the client's protocol. Folded, they are a whole reply.
 
-    It outlives the request body, so it keeps no reference to the conversation's messages.
+    It outlives the request body, so it keeps no reference to the conversation's messages. It raises Unsupported for a
+    part that the protocol cannot express, and Garbled for arguments that it cannot.
     """
 
+    def encode(self, events: Iterable[Event]) -> list[Json]:
+        payloads: list[Json] = []
+        for event in events:
+            if isinstance(event, Delta):
+                payloads += self.grow(event.text)
+            elif isinstance(event, PartStart):
+                payloads += self.open(event.part)
+            elif isinstance(event, PartEnd):
+                payloads += self.end(event.part)
+            else:
+                payloads += self.start(event) if isinstance(event, Start) else self.finish(event)
+        return payloads
+
     @abstractmethod
-    def encode(self, event: Event) -> Sequence[Json]:
-        """Raises Unsupported for a part that the protocol cannot express, and Garbled for arguments that it cannot."""
+    def start(self, start: Start) -> Sequence[Json]: ...
+
+    @abstractmethod
+    def open(self, part: Part) -> Sequence[Json]: ...
+
+    @abstractmethod
+    def grow(self, text: str) -> Sequence[Json]: ...
+
+    def end(self, part: Part) -> Sequence[Json]:
+        return ()
+
+    @abstractmethod
+    def finish(self, finish: Finish) -> Sequence[Json]: ...
 
 
 class Outlet(ABC):

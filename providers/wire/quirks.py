@@ -32,10 +32,14 @@ class Quirks(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     ] = "auto"
     leading_system: Annotated[
         Literal["keep", "as_user"],
-        Meta(description="Chat: send the system prompt as user text, if there is no such role."),
+        Meta(description="Chat, and when translating: send the system prompt as user text, if there is no such role."),
     ] = "keep"
     developer_role: Annotated[
-        Literal["keep", "as_system"], Meta(description="Chat: send developer messages as system messages.")
+        Literal["keep", "as_system", "for_system"],
+        Meta(
+            description="Chat and Responses: with as_system, developer messages are sent as system messages; "
+            "with for_system, the other way round."
+        ),
     ] = "keep"
     assistant_after_tools: Annotated[
         bool, Meta(description="Chat: put a short assistant message between a tool result and a user message.")
@@ -99,3 +103,9 @@ class Quirks(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         dict[ErrorKind, tuple[str, ...]],
         Meta(description="Words in an error that decide its kind, ahead of the built-in ones."),
     ] = {}
+
+
+class LimitedQuirks(Quirks, frozen=True):
+    """With the output limit that a rejection stated. Only repair makes these: operators set a limit on the model."""
+
+    max_output_tokens: int | None = None

@@ -7,8 +7,8 @@ from providers.wire.errors import Garbled, UpstreamError
 from providers.wire.events import Finish
 from providers.wire.json import dumps, loads
 from providers.wire.protocol import Frame, Protocol
-from providers.wire.request import Translator
 from providers.wire.sse import Framer
+from providers.wire.translator import Translator
 
 MAX_REPLY_BYTES = 64 * 1024 * 1024
 _BOM = b"\xef\xbb\xbf"
@@ -60,11 +60,15 @@ class ReplyReader:
             except Garbled:
                 if not self.decoder.complete:  # after the terminal, half an event takes nothing from the reply
                     raise Garbled("the reply ended in the middle of an event") from None
-        if assume_terminal:
-            self.decoder.done()
-        finish = self.decoder.close()
-        if self._translator:
-            self.frames += self._translator.frames(self.decoder.events)
+        try:
+            if assume_terminal:
+                self.decoder.done()
+            finish = self.decoder.close()
+            if self._translator:
+                self.frames += self._translator.frames(self.decoder.events)
+                self._translator.note_dropped(self.decoder.annotations)
+        except _UNREADABLE as error:
+            raise Garbled(f"the reply cannot be read ({_cause(error)})") from error
         return finish
 
     def fold_for(self, client: Protocol) -> None:

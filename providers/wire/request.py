@@ -6,30 +6,15 @@ from functools import cached_property
 
 from msgspec import structs
 
-from providers.wire.conversation import Conversation, ToolCall
+from providers.wire.conversation import Conversation
 from providers.wire.errors import InvalidRequest, Problem, Unsupported
-from providers.wire.events import Event, PartEnd, PartStart
 from providers.wire.json import Json, without
 from providers.wire.lowering import is_text_document, lower
-from providers.wire.protocol import Destination, Encoder, Frame, Outline, Protocol, Recalled
+from providers.wire.protocol import Destination, Outline, Protocol, Recalled
 from providers.wire.quirks import Quirks
+from providers.wire.translator import Translator
 
-
-class Translator:
-    """Turns an upstream's events into the client's frames, giving renamed tools their names back."""
-
-    def __init__(self, encoder: Encoder, renamed: Mapping[str, str]) -> None:
-        self._encode, self._renamed = encoder.encode, renamed
-
-    def frames(self, events: list[Event]) -> list[Frame]:
-        if self._renamed:
-            events = [self._with_client_name(event) for event in events]
-        return [(payload, None) for event in events for payload in self._encode(event)]
-
-    def _with_client_name(self, event: Event) -> Event:
-        if isinstance(event, PartStart | PartEnd) and type(call := event.part) is ToolCall:
-            return type(event)(structs.replace(call, name=self._renamed.get(call.name, call.name)))
-        return event
+__all__ = ["Request", "Translator", "with_field_quirks"]
 
 
 @dataclass
@@ -105,7 +90,7 @@ class Request:
             destination.note(f"dropped {name}")
         lowered, renamed = lower(conversation, protocol, destination)
         body = with_field_quirks(protocol.write_request(lowered, destination), destination)
-        return body, Translator(self.protocol.encoder(conversation), renamed)
+        return body, Translator(self.protocol, conversation, renamed, destination)
 
 
 def with_field_quirks(body: Json, destination: Destination) -> Json:
@@ -125,12 +110,14 @@ def with_field_quirks(body: Json, destination: Destination) -> Json:
 
 
 def _without_path(value: Json, path: str) -> Json:
-    """`value` itself if it has no such field."""
+    """`value` itself if it has no such field. In a list of words, the rest of the path is a word to leave out."""
     name, _, rest = path.partition(".")
     if name not in value:
         return value
     if not rest:
         return without(value, name)
     inner = value[name]
+    if isinstance(inner, list) and rest in inner:
+        return value | {name: [item for item in inner if item != rest]}
     smaller = _without_path(inner, rest) if isinstance(inner, dict) else inner
     return value if smaller is inner else value | {name: smaller}

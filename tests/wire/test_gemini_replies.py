@@ -6,7 +6,7 @@ from google import genai
 from google.genai import errors, types
 
 from providers.wire.chat import CHAT
-from providers.wire.conversation import Reasoning
+from providers.wire.chat.recall import History
 from providers.wire.errors import BadGeneration, Category, Garbled, Problem, UpstreamError
 from providers.wire.events import Usage
 from providers.wire.gemini import GEMINI, ArrayOutlet
@@ -101,7 +101,7 @@ def test_a_signature_returns_to_its_call_through_a_chat_client():
     reader, _ = read_stream(CHAT, GEMINI, [chunk("Looking."), chunk(call(signature="U0lH"), call(), reason="STOP")])
     message = CHAT.fold([payload for payload, _ in reader.frames])["choices"][0]["message"]
     results = [{"role": "tool", "tool_call_id": one["id"], "content": "low"} for one in message["tool_calls"]]
-    recalled = {1: tuple(part for part in reader.decoder.parts if type(part) is Reasoning)}
+    recalled = {1: History.of("key", []).next_turn(reader.decoder.parts)[1]}
     body = render(CHAT, GEMINI, {"messages": [{"role": "user", "content": "Go"}, message, *results]}, None, recalled)
     assert [part.get("thoughtSignature") for part in body["contents"][1]["parts"]] == [None, "U0lH", None]
 

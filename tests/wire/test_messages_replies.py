@@ -49,8 +49,7 @@ def encode(*parts, reason="stop", **ending):
     for part in parts:
         words = part.arguments if isinstance(part, ToolCall) else getattr(part, "text", "")
         events += [PartStart(part), *map(Delta, words), PartEnd(part)]
-    encoder = MESSAGES.encoder(None)
-    return [payload for event in [*events, Finish(reason, USAGE, **ending)] for payload in encoder.encode(event)]
+    return MESSAGES.encoder(None).encode([*events, Finish(reason, USAGE, **ending)])
 
 
 def accumulate(events):

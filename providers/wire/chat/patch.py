@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from providers.wire.json import Json, without
 from providers.wire.merging import merge_messages
 from providers.wire.protocol import Destination, Recalled
+from providers.wire.roles import with_roles
 from providers.wire.tool_names import ToolRules, legal_id
 
 TOOL_RULES = ToolRules(name=re.compile(r"[A-Za-z0-9_-]{1,64}"), call_id=re.compile(r".{1,40}", re.DOTALL))
@@ -53,9 +54,7 @@ def with_stream(body: Json, destination: Destination) -> Json:
 
 def fit_template(messages: list[Json], destination: Destination) -> list[Json]:
     """The message quirks, for forwarded and translated requests alike."""
-    quirks = destination.quirks
-    if quirks.developer_role == "as_system" or "as_user" in (quirks.late_system, quirks.leading_system):
-        messages = list(_with_roles(messages, destination))
+    quirks, messages = destination.quirks, with_roles(messages, destination)
     if quirks.reasoning_content == "require":
         messages = [
             {"reasoning_content": ""} | _without_null_reasoning(m) if m["role"] == "assistant" else m for m in messages
@@ -79,21 +78,6 @@ def _noting(destination: Destination, adjustment: str, before: list[Json], after
     if before != after:
         destination.note(adjustment)
     return after
-
-
-def _with_roles(messages: list[Json], destination: Destination) -> Iterator[Json]:
-    quirks, leading = destination.quirks, True
-    for message in messages:
-        role = message["role"]
-        if role not in ("system", "developer"):
-            leading = False
-        elif (quirks.leading_system if leading else quirks.late_system) == "as_user":
-            destination.note(f"{'leading' if leading else 'late'} system message sent as user text")
-            role = "user"
-        elif role == "developer" and quirks.developer_role == "as_system":
-            destination.note("developer message sent as system")
-            role = "system"
-        yield message if role == message["role"] else message | {"role": role}
 
 
 def _bridged(messages: list[Json], destination: Destination) -> Iterator[Json]:

@@ -46,6 +46,7 @@ class _Part(Shape):
     refusal: str | None = None
     image_url: str | _Url | None = None
     video_url: str | _Url | None = None
+    document_url: str | None = None  # Mistral's
     input_audio: _Audio | None = None
     file: _File | None = None
     cache_control: Json | None = None
@@ -70,6 +71,7 @@ class _Message(Shape):
     role: str
     content: str | list[_Part] | None = None
     name: str | None = None
+    images: list[_Part] | None = None  # those that the model made
     refusal: str | None = None
     reasoning_content: str | None = None
     tool_calls: list[_Tool] | None = None
@@ -136,7 +138,7 @@ def _message(given: _Message, index: int, recalled: Recalled) -> Message:
     if given.role != "assistant":
         return Message("user" if given.role == "user" else "system", content)
     thoughts = iter(recalled.get(index) or [[Reasoning(given.reasoning_content)] if given.reasoning_content else []])
-    parts: list[Part] = [*next(thoughts), *content]
+    parts: list[Part] = [*next(thoughts, ()), *content, *_content(given.images, index)]
     if given.refusal:
         parts.append(Text(given.refusal))
     for call in given.tool_calls or ():
@@ -162,6 +164,8 @@ def _part(part: _Part, index: int, at: int) -> Text | Media:
             return Media.from_url("image", url, cache=cache)
         case _Part(type="video_url", video_url=_Url(url=url) | str(url)):
             return Media.from_url("video", url, cache=cache)
+        case _Part(type="document_url", document_url=str(url)):
+            return Media.from_url("document", url, cache=cache)
         case _Part(type="input_audio", input_audio=_Audio(data=data, format=audio_format)):
             return Media("audio", f"audio/{audio_format}", data, cache=cache)
         case _Part(type="file", file=_File(file_data=str(data), filename=name)):

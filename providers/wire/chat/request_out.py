@@ -13,7 +13,6 @@ from providers.wire.conversation import (
     Text,
     Tool,
     ToolCall,
-    ToolChoice,
     ToolResult,
 )
 from providers.wire.errors import Unsupported
@@ -52,6 +51,8 @@ def write_request(conversation: Conversation, destination: Destination) -> Json:
         body["response_format"] = _response_format(conversation.output)
     if conversation.thinking and (effort := conversation.thinking.as_effort()):
         body["reasoning_effort"] = "xhigh" if effort == "max" else effort
+    if destination.quirks.cache_breakpoints != "send" and conversation.has_cache_marks():
+        destination.note("dropped cache_control")
     if conversation.cache_key:  # most servers that speak Chat do not know it, and strict ones reject it
         destination.note("dropped prompt_cache_key")
     return with_stream(body, destination)
@@ -77,11 +78,8 @@ def _tool_message(result: ToolResult, destination: Destination) -> Json:
     text = "\n".join([part.text for part in result.content if type(part) is Text])
     if result.is_error:  # Chat has no flag for this, and the model must not take it for a success
         text = f"Error: {text}"
-    return {
-        "role": "tool",
-        "tool_call_id": result.call_id,
-        "content": _content([Text(text, result.cache)], destination),
-    }
+    cache = result.cache or (result.content[-1].cache if result.content else None)
+    return {"role": "tool", "tool_call_id": result.call_id, "content": _content([Text(text, cache)], destination)}
 
 
 def _assistant(parts: Sequence[Part], destination: Destination) -> Json:
@@ -118,8 +116,6 @@ def _content(parts: Sequence[Part], destination: Destination) -> str | list[Json
     for part in parts:
         if type(part) is not Text or (marks and part.cache):
             return [_part(part, marks) for part in parts if isinstance(part, Text | Media)]
-        if part.cache:
-            destination.note("dropped cache_control")
         texts.append(part.text)
     return "\n".join(texts)
 
@@ -140,18 +136,12 @@ def _part(part: Text | Media, marks: bool) -> Json:
 
 
 def _tool_fields(conversation: Conversation, destination: Destination) -> Json:
-    tools: Sequence[Tool] = conversation.tools
     choice: str | Json | None = None
-    match conversation.tool_choice:
-        case ToolChoice(mode="required", names=(name,)):
-            choice = {"type": "function", "function": {"name": name}}
-        case ToolChoice(mode=mode, names=names):
-            choice = mode
-            if names:  # few servers know `allowed_tools`; declaring only those tools means the same
-                tools = [tool for tool in tools if tool.name in names]
+    if given := conversation.tool_choice:
+        choice = {"type": "function", "function": {"name": given.forced}} if given.forced else given.mode
     marks = destination.quirks.cache_breakpoints == "send"
-    written = [_tool(tool, marks) for tool in tools]
-    return present(tools=written, tool_choice=choice, parallel_tool_calls=conversation.parallel_tools)
+    tools = [_tool(tool, marks) for tool in conversation.offered_tools()]
+    return present(tools=tools, tool_choice=choice, parallel_tool_calls=conversation.parallel_tools)
 
 
 def _tool(tool: Tool, marks: bool) -> Json:

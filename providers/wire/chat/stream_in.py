@@ -5,8 +5,8 @@ from typing import Any
 from providers.wire.conversation import Media, Native
 from providers.wire.decoder import Decoder
 from providers.wire.errors import BadGeneration, Garbled, UpstreamError
-from providers.wire.events import NO_USAGE, Reason, Usage, count
-from providers.wire.json import Json, to_text
+from providers.wire.events import NO_USAGE, Finish, Reason, Usage, count
+from providers.wire.json import Json, object_at, to_text
 
 _REASONS: dict[str, Reason] = {
     "stop": "stop",
@@ -31,6 +31,7 @@ class ChatDecoder(Decoder):
         self._finishes: dict[int, str | None] = {}  # of each choice seen
         self._calls: list[str | None] = []  # the upstream's ids; a call's key is its position here
         self._call_at: dict[object, int] = {}
+        self._nameless: dict[object, tuple[str | None, list[str]]] = {}  # ids and arguments, by the upstream's index
         self._details: list[Json] = []
 
     def feed(self, payload: Json) -> None:
@@ -45,6 +46,8 @@ class ChatDecoder(Decoder):
             usage = usage or groq.get("usage")
         if usage:
             self.usage = read_usage(usage)
+            if payload.get("citations") or payload.get("search_results"):  # Perplexity's
+                self.annotations.add("citations")
         for choice in payload.get("choices") or ():
             index = choice.get("index") or 0
             if delta := choice.get("delta"):
@@ -58,6 +61,11 @@ class ChatDecoder(Decoder):
     def done(self) -> None:
         self._end_details()
         self.ending = self.complete = True
+
+    def close(self) -> Finish:
+        if self.complete and self._nameless and self.reason != "length":
+            raise BadGeneration("a tool call has no name")
+        return super().close()
 
     def _delta(self, delta: Json) -> None:
         content = delta.get("content")
@@ -78,6 +86,8 @@ class ChatDecoder(Decoder):
         for field in ("audio", "function_call", "executed_tools"):
             if delta.get(field):
                 self.whole(Native(field))
+        if delta.get("annotations"):
+            self.annotations.add("annotations")
         return None
 
     def _content_list(self, parts: list[Json]) -> None:
@@ -87,22 +97,39 @@ class ChatDecoder(Decoder):
                 self.reasoning(thinking if isinstance(thinking, str) else "".join(t.get("text", "") for t in thinking))
             elif part.get("type") == "text":
                 self.text(part.get("text") or "")
+            elif part.get("type") == "reference":  # Mistral's
+                self.annotations.add("citations")
 
     def _call(self, call: Json) -> None:
         function = call.get("function")
         if function is None and call.get("custom") is not None:
             return self.whole(Native("custom tool call"))
         call_id, index, function = call.get("id"), call.get("index"), function or {}
-        key = self._call_at.get(index)
-        # A new id at an index that was used before is a new call, provided that it has a name.
-        if key is None or (call_id and call_id != self._calls[key] and function.get("name")):
-            key = self._call_at[index] = len(self._calls)
-            self._calls.append(call_id)
-            if extra := call.get("extra_content"):  # where Gemini's Chat endpoint puts its signature
-                self.end_reasoning({"extra_content": extra}, is_content=False)
-            self.open_call(key, call_id, function.get("name") or "")
-        arguments = function.get("arguments") or ""
-        return self.arguments(key, arguments if isinstance(arguments, str) else to_text(arguments))
+        name, arguments, key = function.get("name"), function.get("arguments") or "", self._call_at.get(index)
+        if not isinstance(arguments, str):
+            arguments = to_text(arguments)
+        if name and (key is None or self._is_another_call(key, call_id, arguments)):
+            earlier_id, earlier = self._nameless.pop(index, (None, []))
+            key, arguments = self._open_call(call, call_id or earlier_id, name), "".join([*earlier, arguments])
+        if key is not None:
+            self.arguments(key, arguments)
+        elif call_id or arguments:  # the name may come in a later delta
+            self._nameless.setdefault(index, (call_id, []))[1].append(arguments)
+        return None
+
+    def _is_another_call(self, key: int, call_id: str | None, arguments: str) -> bool:
+        """Some servers give every call the same index, and some of those give no id either."""
+        if call_id:
+            return call_id != self._calls[key]
+        return arguments.startswith("{") and not self._must_wait()
+
+    def _open_call(self, call: Json, call_id: str | None, name: str) -> int:
+        key = self._call_at[call.get("index")] = len(self._calls)
+        self._calls.append(call_id)
+        if extra := call.get("extra_content"):  # where Gemini's Chat endpoint puts its signature
+            self.end_reasoning({"extra_content": extra}, is_content=False)
+        self.open_call(key, call_id, name)
+        return key
 
     def _other_choice(self, index: int, delta: Json) -> None:
         text = delta.get("content")
@@ -150,7 +177,7 @@ def read_usage(usage: Any) -> Usage:
     if not isinstance(usage, dict):
         return NO_USAGE
     prompt, completion = count(usage.get("prompt_tokens")), count(usage.get("completion_tokens"))
-    given, written = _details(usage, "prompt_tokens_details"), _details(usage, "completion_tokens_details")
+    given, written = object_at(usage, "prompt_tokens_details"), object_at(usage, "completion_tokens_details")
     reasoning = count(written.get("reasoning_tokens"))
     if prompt is not None and completion is not None:
         # xAI and Gemini's Chat endpoint leave reasoning out of the completion. Only the total shows it.
@@ -164,7 +191,3 @@ def read_usage(usage: Any) -> Usage:
         cache_write=given.get("cache_write_tokens"),
         reasoning=reasoning,
     )
-
-
-def _details(usage: Json, name: str) -> Json:
-    return details if isinstance(details := usage.get(name), dict) else {}

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from providers.wire.chat.errors import error_body
 from providers.wire.conversation import Media, Part, Reasoning, Refusal, Text, ToolCall
 from providers.wire.errors import Problem, Unsupported
-from providers.wire.events import Delta, Event, Finish, PartStart, Start, Usage
+from providers.wire.events import Finish, Start, Usage
 from providers.wire.json import Json, dumps, present
 from providers.wire.protocol import Encoder, Frame, Outlet, Outline
 
@@ -20,29 +20,16 @@ class ChatEncoder(Encoder):
         self._field: str | None = None  # where the open part's text goes; None for a tool call
         self._calls = 0
 
-    def encode(self, event: Event) -> Sequence[Json]:
-        if type(event) is Delta:
-            if self._field:
-                return (self._chunk({self._field: event.text}),)
-            return (self._call_chunk({"function": {"arguments": event.text}}),)
-        match event:
-            case Start(model=model):
-                reply_id = f"chatcmpl-{secrets.token_hex(12)}"
-                self._head = {
-                    "id": reply_id,
-                    "object": "chat.completion.chunk",
-                    "created": int(time.time()),
-                    "model": model,
-                }
-                return (self._chunk({"role": "assistant", "content": ""}),)
-            case PartStart(part=part):
-                return self._open(part)
-            case Finish(reason=reason, usage=usage):
-                last = self._chunk({}, _unknown_reason(event) if reason == "other" else reason)
-                return (last, self._head | {"choices": [], "usage": write_usage(usage)}) if usage.known else (last,)
-        return ()
+    def start(self, start: Start) -> Sequence[Json]:
+        self._head = {
+            "id": f"chatcmpl-{secrets.token_hex(12)}",
+            "object": "chat.completion.chunk",
+            "created": int(time.time()),
+            "model": start.model,
+        }
+        return (self._chunk({"role": "assistant", "content": ""}),)
 
-    def _open(self, part: Part) -> Sequence[Json]:
+    def open(self, part: Part) -> Sequence[Json]:
         self._field = _TEXT_FIELDS.get(type(part))
         if type(part) is ToolCall:
             self._calls += 1
@@ -54,15 +41,20 @@ class ChatEncoder(Encoder):
             return (self._chunk({"images": [{"type": "image_url", "image_url": {"url": part.as_url()}}]}),)
         return ()
 
+    def grow(self, text: str) -> Sequence[Json]:
+        if self._field:
+            return (self._chunk({self._field: text}),)
+        return (self._call_chunk({"function": {"arguments": text}}),)
+
+    def finish(self, finish: Finish) -> Sequence[Json]:
+        last, usage = self._chunk({}, finish.word if finish.reason == "other" else finish.reason), finish.usage
+        return (last, self._head | {"choices": [], "usage": write_usage(usage)}) if usage.known else (last,)
+
     def _call_chunk(self, fields: Json) -> Json:
         return self._chunk({"tool_calls": [{"index": self._calls - 1, **fields}]})
 
     def _chunk(self, delta: Json, finish_reason: str | None = None) -> Json:
         return {**self._head, "choices": [{"index": 0, "delta": delta, "finish_reason": finish_reason}]}
-
-
-def _unknown_reason(finish: Finish) -> str:
-    return (finish.native_reason or "unknown").lower()
 
 
 def write_usage(usage: Usage) -> Json:

@@ -10,6 +10,7 @@ from providers.wire.conversation import (
     Reasoning,
     Text,
     Thinking,
+    Tool,
     ToolCall,
     ToolResult,
 )
@@ -43,6 +44,8 @@ def write_request(conversation: Conversation, destination: Destination) -> Json:
         body |= _tool_fields(conversation, destination)
     if generation := _generation(conversation, destination):
         body["generationConfig"] = generation
+    if conversation.has_cache_marks():
+        destination.note("dropped cache_control")
     if conversation.cache_key:
         destination.note("dropped prompt_cache_key")
     return body
@@ -94,8 +97,6 @@ def _call(call: ToolCall, destination: Destination) -> Json:
     if arguments is None:
         destination.note("wrapped tool arguments that were not a JSON object")
         arguments = {"arguments": call.arguments}
-    if call.cache:
-        destination.note("dropped cache_control")
     return {"functionCall": {"id": call.id, "name": call.name, "args": arguments}}
 
 
@@ -110,8 +111,6 @@ def _response(result: ToolResult, after: list[Json], destination: Destination) -
         else:
             after.append(_plain(part, destination))
             moved = True
-    if result.cache:
-        destination.note("dropped cache_control")
     text = "\n".join(texts) or (MEDIA_FOLLOWS if moved else "")
     response: Json = {"id": result.call_id, "name": result.name}
     response["response"] = {"error" if result.is_error else "output": text}
@@ -119,8 +118,6 @@ def _response(result: ToolResult, after: list[Json], destination: Destination) -
 
 
 def _plain(part: Text | Media, destination: Destination) -> Json:
-    if part.cache:
-        destination.note("dropped cache_control")
     if isinstance(part, Text):
         return {"text": part.text}
     if part.detail not in (None, "auto"):
@@ -129,20 +126,19 @@ def _plain(part: Text | Media, destination: Destination) -> Json:
 
 
 def _tool_fields(conversation: Conversation, destination: Destination) -> Json:
-    tools, fields = conversation.tools, {}
+    tools: Sequence[Tool] = conversation.tools
+    fields = {}
     if choice := conversation.tool_choice:
         calling: Json = {"mode": _MODES[choice.mode]}
         if choice.names and choice.mode == "required":
             calling["allowedFunctionNames"] = choice.names
-        elif choice.names:  # AUTO takes no list of names; declaring only those tools means the same
-            tools = tuple(tool for tool in tools if tool.name in choice.names)
+        else:  # only ANY takes a list of names
+            tools = conversation.offered_tools()
         fields["toolConfig"] = {"functionCallingConfig": calling}
     if conversation.parallel_tools is False:
         destination.note("dropped parallel_tool_calls")
     if any(tool.strict for tool in tools):
         destination.note("dropped strict")
-    if any(tool.cache for tool in tools):
-        destination.note("dropped cache_control")
     declarations = [
         {"name": tool.name, "description": tool.description or "", "parametersJsonSchema": tool.parameters}
         for tool in tools

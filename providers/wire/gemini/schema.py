@@ -2,8 +2,10 @@
 
 from typing import Any
 
+import msgspec
+
 from providers.wire.gemini.spelling import camel
-from providers.wire.json import Json, without
+from providers.wire.json import Json, loads, without
 
 _COUNTS = ("min_items", "max_items", "min_length", "max_length", "min_properties", "max_properties")
 _RENAMED = {name: camel(name) for name in (*_COUNTS, "any_of", "additional_properties", "property_ordering")}
@@ -19,7 +21,7 @@ _NESTED = _BY_NAME | {
     *("additionalProperties", "unevaluatedProperties", "propertyNames"),
     *("anyOf", "oneOf", "allOf", "not", "if", "then", "else"),
 }
-_NOTABLE = _SUSPECT | _NESTED
+_NOTABLE = _SUSPECT | _NESTED | {"enum"}
 _EXCLUDES_NULL = frozenset(("enum", "const", "$ref", "anyOf", "oneOf", "allOf"))
 
 
@@ -31,6 +33,8 @@ def standard(schema: Any) -> Any:
         schema = _with_plain_type(schema)
     if _NOTABLE.isdisjoint(schema):
         return schema
+    if "enum" in schema and schema.get("type") in ("integer", "number", "boolean"):
+        schema = _with_typed_enum(schema)
     if not _SUSPECT.isdisjoint(schema) and (own := _own_keywords(schema)) != schema:
         schema = own
     for keyword in _NESTED.intersection(schema):
@@ -71,6 +75,20 @@ def _with_plain_type(schema: Json) -> Json:
     if isinstance(kind, list) and any(name not in _TYPES for name in kind):
         return schema | {"type": [str(name).lower() for name in kind]}
     return schema
+
+
+def _with_typed_enum(schema: Json) -> Json:
+    """Gemini's choices are always strings, whatever the type of the value."""
+    choices = schema["enum"]
+    if not isinstance(choices, list) or not any(isinstance(choice, str) for choice in choices):
+        return schema
+    try:
+        typed = [loads(choice) if isinstance(choice, str) else choice for choice in choices]
+    except (msgspec.DecodeError, RecursionError):
+        return schema
+    if not all(choice is None or isinstance(choice, int | float) for choice in typed):
+        return schema
+    return (without(schema, "format") if schema.get("format") == "enum" else schema) | {"enum": typed}
 
 
 def _or_null(schema: Json) -> Json:

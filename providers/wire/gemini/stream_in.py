@@ -21,6 +21,7 @@ _FAILURES = (
     "MISSING_THOUGHT_SIGNATURE",
     "MALFORMED_RESPONSE",
 )
+_ANNOTATIONS = {"groundingMetadata": "grounding", "citationMetadata": "citations"}
 _NOT_CONTENT = ("text", "thought", "thoughtSignature", "partMetadata")
 
 
@@ -55,6 +56,8 @@ class GeminiDecoder(Decoder):
                     self.text(part["text"])
                 else:
                     self._part(part)
+        if "groundingMetadata" in candidate or "citationMetadata" in candidate:
+            self.annotations.update(kind for field, kind in _ANNOTATIONS.items() if candidate.get(field))
         if reason and reason != "FINISH_REASON_UNSPECIFIED":
             self._finished[index] = True
             self.ending = self.complete = all(self._finished.values())

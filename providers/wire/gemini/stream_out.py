@@ -3,10 +3,10 @@
 import secrets
 from collections.abc import Sequence
 
-from providers.wire.conversation import Media, Reasoning, ToolCall
+from providers.wire.conversation import Media, Part, Reasoning, Refusal, ToolCall
 from providers.wire.envelope import seal
 from providers.wire.errors import BadGeneration
-from providers.wire.events import Delta, Event, Finish, PartEnd, PartStart, Start, Usage
+from providers.wire.events import Finish, Start, Usage
 from providers.wire.gemini.media import write_media
 from providers.wire.gemini.signatures import PLACEHOLDER
 from providers.wire.json import Json, parse_object, present
@@ -21,29 +21,42 @@ class GeminiEncoder(Encoder):
         self._open: type | None = None
         self._reasoning: list[Reasoning] = []  # not yet sealed
         self._calls: list[Json] = []  # parallel calls go in one chunk, as SDKs make a turn of each chunk
-        self._bad_call = False
+        self._bad_call = self._refused = False
 
-    def encode(self, event: Event) -> Sequence[Json]:
-        if type(event) is Delta:
-            if self._open is ToolCall:
-                return ()
-            if self._open is Reasoning:
-                return (self._chunk({"text": event.text, "thought": True}),)
-            return (self._chunk(self._signed({"text": event.text})),)
-        match event:
-            case Start(model=model):
-                self._model, self._id = model, secrets.token_urlsafe(16)
-            case PartStart(part=part):
-                self._open = type(part)
-            case PartEnd(part=Reasoning() as reasoning):
-                self._reasoning.append(reasoning)
-            case PartEnd(part=ToolCall() as call):
-                self._hold(call)
-            case PartEnd(part=Media() as media):
-                return (self._chunk(self._signed(write_media(media))),)
-            case Finish():
-                return (self._last_chunk(event),)
+    def start(self, start: Start) -> Sequence[Json]:
+        self._model, self._id = start.model, secrets.token_urlsafe(16)
         return ()
+
+    def open(self, part: Part) -> Sequence[Json]:
+        self._open = type(part)
+        self._refused |= type(part) is Refusal
+        return ()
+
+    def grow(self, text: str) -> Sequence[Json]:
+        if self._open is ToolCall:
+            return ()
+        if self._open is Reasoning:
+            return (self._chunk({"text": text, "thought": True}),)
+        return (self._chunk(self._signed({"text": text})),)
+
+    def end(self, part: Part) -> Sequence[Json]:
+        if type(part) is Reasoning:
+            self._reasoning.append(part)
+        elif type(part) is ToolCall:
+            self._hold(part)
+        elif type(part) is Media:
+            return (self._chunk(self._signed(write_media(part))),)
+        return ()
+
+    def finish(self, finish: Finish) -> Sequence[Json]:
+        if self._bad_call and finish.reason != "length":
+            raise BadGeneration("the arguments of a tool call are not a JSON object")
+        # The SDK's chats forget a reply if any of its chunks has no part.
+        chunk = self._chunk(self._calls.pop() if self._calls and not self._reasoning else self._signed({"text": ""}))
+        reason = "content_filter" if self._refused and finish.reason == "stop" else finish.reason
+        message = finish.native_reason if reason == "other" else None
+        chunk["candidates"][0] |= present(finishReason=_REASONS[reason], finishMessage=message)
+        return (chunk | {"usageMetadata": write_usage(finish.usage)} if finish.usage.known else chunk,)
 
     def _hold(self, call: ToolCall) -> None:
         arguments = parse_object(call.arguments)
@@ -61,16 +74,6 @@ class GeminiEncoder(Encoder):
             part["thoughtSignature"] = seal(self._reasoning)
             self._reasoning = []
         return part
-
-    def _last_chunk(self, finish: Finish) -> Json:
-        if self._bad_call and finish.reason != "length":
-            raise BadGeneration("the arguments of a tool call are not a JSON object")
-        # The SDK's chats forget a reply if any of its chunks has no part.
-        last = self._calls.pop() if self._calls and not self._reasoning else self._signed({"text": ""})
-        chunk = self._chunk(last)
-        message = finish.native_reason if finish.reason == "other" else None
-        chunk["candidates"][0] |= present(finishReason=_REASONS[finish.reason], finishMessage=message)
-        return chunk | {"usageMetadata": write_usage(finish.usage)} if finish.usage.known else chunk
 
     def _chunk(self, part: Json) -> Json:
         parts = [part]

@@ -29,6 +29,8 @@ def write_blocks(parts: Iterable[Part], destination: Destination) -> list[Json]:
         elif type(part) is ToolResult:
             blocks.append(_result(part, destination))
         elif type(part) is Media:
+            if part.detail not in (None, "auto"):
+                destination.note("dropped image detail")
             blocks.append(marked(_media(part), part.cache))
         elif type(part) is Reasoning and (part.text or part.state):
             blocks.append(_thinking(part))

@@ -10,7 +10,6 @@ from providers.wire.conversation import (
     OutputFormat,
     Thinking,
     Tool,
-    ToolChoice,
 )
 from providers.wire.errors import Unsupported
 from providers.wire.json import Json, present, to_text
@@ -20,7 +19,7 @@ from providers.wire.messages.schemas import as_grammar, as_tool_input
 from providers.wire.messages.thinking import with_budget_in_range, with_turn_checked, without_thinking
 from providers.wire.protocol import Destination
 
-DEFAULT_MAX_TOKENS = 32000  # every current Claude model can write this much
+DEFAULT_MAX_TOKENS = 32000  # a model that cannot write this much says so, and repair takes its word
 BLANK_MESSAGE = "(empty)"
 _JSON_ONLY = "Reply with JSON and nothing else: no code fence and no commentary."
 _MAX_CACHE_MARKS = 4
@@ -75,18 +74,13 @@ def _messages(given: Sequence[Message], destination: Destination) -> tuple[list[
 
 
 def _tool_fields(conversation: Conversation, destination: Destination) -> Json:
-    tools: Sequence[Tool] = conversation.tools
     choice: Json | None = None
-    match conversation.tool_choice:
-        case ToolChoice(mode="required", names=(name,)):
-            choice = {"type": "tool", "name": name}
-        case ToolChoice(mode=mode, names=names):
-            choice = {"type": "any" if mode == "required" else mode}
-            if names:
-                tools = [tool for tool in tools if tool.name in names]
+    if given := conversation.tool_choice:
+        mode = "any" if given.mode == "required" else given.mode
+        choice = {"type": "tool", "name": given.forced} if given.forced else {"type": mode}
     if conversation.parallel_tools is False and choice != {"type": "none"}:
         choice = (choice or {"type": "auto"}) | {"disable_parallel_tool_use": True}
-    return present(tools=[_tool(tool, destination) for tool in tools], tool_choice=choice)
+    return present(tools=[_tool(tool, destination) for tool in conversation.offered_tools()], tool_choice=choice)
 
 
 def _tool(tool: Tool, destination: Destination) -> Json:
@@ -119,6 +113,8 @@ def _with_thinking(body: Json, thinking: Thinking, destination: Destination) -> 
 
 def _ask_for_json(body: Json, system: list[Json], output: OutputFormat, destination: Destination) -> None:
     """Natively where that is possible, and else in words. Either way the reply is checked against the original."""
+    if output.description:
+        destination.note("dropped the output format's description")
     if output.schema is not None and (schema := as_grammar(output.schema)):
         if schema != output.schema:
             destination.note("adapted the output schema")

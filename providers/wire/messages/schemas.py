@@ -4,7 +4,7 @@ import re
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
-from providers.wire.json import Json, to_text, without
+from providers.wire.json import Json, object_at, to_text, without
 
 _COMBINATORS = ("allOf", "anyOf", "oneOf")
 _NAMED_SCHEMAS = ("properties", "$defs", "definitions")
@@ -23,13 +23,13 @@ def as_tool_input(schema: Json) -> Json:
     for keyword in _COMBINATORS:
         for given in _listed(schema, keyword):
             branch = _resolved(given, schema)
-            for name, offer in _named(branch, "properties").items():
+            for name, offer in object_at(branch, "properties").items():
                 if offer not in offers.setdefault(name, []):
                     offers[name].append(offer)
             if keyword == "allOf":
                 required += [name for name in _listed(branch, "required") if name not in required]
     properties = {name: found[0] if len(found) == 1 else {"anyOf": found} for name, found in offers.items()}
-    flat = {"type": "object", "properties": properties | _named(schema, "properties"), "required": required}
+    flat = {"type": "object", "properties": properties | object_at(schema, "properties"), "required": required}
     rules = {keyword: schema[keyword] for keyword in _COMBINATORS if keyword in schema}
     return _described(without(schema, *_COMBINATORS) | flat, rules)
 
@@ -52,7 +52,7 @@ class _NoGrammar(Exception):
 
 def _references(root: Json) -> dict[str, list[str]]:
     sections = ("$defs", "definitions")
-    schemas = {f"#/{section}/{name}": inner for section in sections for name, inner in _named(root, section).items()}
+    schemas = {f"#/{section}/{name}": inner for section in sections for name, inner in object_at(root, section).items()}
     return {place: _REFERENCE.findall(to_text(schema)) for place, schema in (schemas | {"#": root}).items()}
 
 
@@ -66,7 +66,7 @@ def _closed(schema: Any) -> Json:
     rules: Json = {}
     for keyword, value in schema.items():
         if keyword in _NAMED_SCHEMAS:
-            closed[keyword] = {name: _closed(inner) for name, inner in _named(schema, keyword).items()}
+            closed[keyword] = {name: _closed(inner) for name, inner in object_at(schema, keyword).items()}
         elif keyword in _COMBINATORS:
             branches = [_closed(branch) for branch in _listed(schema, keyword)]
             closed["anyOf" if keyword == "oneOf" else keyword] = branches
@@ -98,13 +98,9 @@ def _resolved(schema: Any, root: Json) -> Json:
         return {}
     match str(schema.get("$ref")).split("/"):
         case ["#", section, name]:
-            return _named(_named(root, section), name)
+            return object_at(object_at(root, section), name)
     return schema
 
 
 def _listed(schema: Json, keyword: str) -> list[Any]:
     return value if isinstance(value := schema.get(keyword), list) else []
-
-
-def _named(schema: Json, keyword: str) -> Json:
-    return value if isinstance(value := schema.get(keyword), dict) else {}

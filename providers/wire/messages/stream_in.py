@@ -2,9 +2,9 @@
 
 from providers.wire.conversation import Native
 from providers.wire.decoder import Decoder
-from providers.wire.errors import BadGeneration, Garbled, UpstreamError
+from providers.wire.errors import Garbled, UpstreamError
 from providers.wire.events import Reason, Usage, count
-from providers.wire.json import Json, to_text
+from providers.wire.json import Json, object_at, to_text
 
 _REASONS: dict[str, Reason] = {
     "end_turn": "stop",
@@ -69,9 +69,7 @@ class MessagesDecoder(Decoder):
                 if data := block.get("data"):
                     self.end_reasoning({"data": data})
             case "tool_use":
-                if not block.get("name"):
-                    raise BadGeneration("a tool call has no name")
-                self.open_call(index, block.get("id"), block["name"])
+                self.open_call(index, block.get("id"), block.get("name", ""))
             case other:
                 self.whole(Native(str(other)))
 
@@ -89,6 +87,8 @@ class MessagesDecoder(Decoder):
             if block["type"] == "tool_use" and delta["partial_json"]:
                 block["input"] = None  # the deltas replace what the block began with
                 self.arguments(index, delta["partial_json"])
+        elif kind == "citations_delta":
+            self.annotations.add("citations")
 
     def _stop_block(self, index: int) -> None:
         block = self._blocks.pop(index, {})
@@ -116,8 +116,7 @@ class MessagesDecoder(Decoder):
 
 
 def _read_usage(usage: Json) -> Usage:
-    details = usage.get("output_tokens_details")
-    thinking = details.get("thinking_tokens") if isinstance(details, dict) else None
+    thinking = object_at(usage, "output_tokens_details").get("thinking_tokens")
     written = Usage.from_totals(None, usage.get("output_tokens"), reasoning=thinking)
     return Usage(
         input=count(usage.get("input_tokens")),

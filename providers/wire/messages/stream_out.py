@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from providers.wire.conversation import Media, Part, Reasoning, Refusal, ToolCall
 from providers.wire.envelope import seal
 from providers.wire.errors import BadGeneration, Problem, Unsupported
-from providers.wire.events import Delta, Event, Finish, PartEnd, PartStart, Start, Usage
+from providers.wire.events import Finish, Start, Usage
 from providers.wire.json import Json, dumps, parse_object, present
 from providers.wire.messages.errors import error_body
 from providers.wire.protocol import Encoder, Frame, Outlet
@@ -34,32 +34,24 @@ class MessagesEncoder(Encoder):
         self._states: list[Reasoning] = []  # reasoning without text, waiting for the block that it goes before
         self._has_calls = self._has_bad_call = self._refused = False
 
-    def encode(self, event: Event) -> Sequence[Json]:
-        if type(event) is Delta:
-            return (self._delta(event.text, self._delta_names),) if self._delta_names else self._first(event.text)
-        match event:
-            case Start():
-                return (_message_start(event),)
-            case PartStart(part=part):
-                return self._open(part)
-            case PartEnd(part=part):
-                return self._end(part)
-            case Finish():
-                return self._finish(event)
-        return ()
+    def start(self, start: Start) -> Sequence[Json]:
+        return (_message_start(start),)
 
-    def _open(self, part: Part) -> Sequence[Json]:
+    def open(self, part: Part) -> Sequence[Json]:
         self._part, self._delta_names = part, None
         if type(part) is Media:
             raise Unsupported(f"The reply holds {part.describe()}, which Messages cannot carry.")
         if type(part) is not ToolCall:
             return ()
         self._has_calls = True
-        return self._start({"type": "tool_use", "id": part.id, "name": part.name, "input": {}})
+        return self._start_block({"type": "tool_use", "id": part.id, "name": part.name, "input": {}})
+
+    def grow(self, text: str) -> Sequence[Json]:
+        return (self._delta(text, self._delta_names),) if self._delta_names else self._first(text)
 
     def _first(self, piece: str) -> Sequence[Json]:
         if type(self._part) is Reasoning:
-            return [*self._start(_empty_thinking()), self._delta(piece, _DELTAS["thinking"])]
+            return [*self._start_block(_empty_thinking()), self._delta(piece, _DELTAS["thinking"])]
         if self._block == "text" and (self._states or piece.isspace()):
             self._states, self._delta_names = [], _DELTAS["text"]
             return (self._delta(piece, _DELTAS["text"]),)
@@ -68,7 +60,7 @@ class MessagesEncoder(Encoder):
             return ()
         return self._start_text(piece)
 
-    def _end(self, part: Part) -> Sequence[Json]:
+    def end(self, part: Part) -> Sequence[Json]:
         if type(part) is Reasoning:
             if part.text:
                 return [self._signature((part,)), *self._stop()]
@@ -81,13 +73,13 @@ class MessagesEncoder(Encoder):
             self._refused = True
         return ()
 
-    def _finish(self, finish: Finish) -> Sequence[Json]:
+    def finish(self, finish: Finish) -> Sequence[Json]:
         if self._has_bad_call and finish.reason != "length":
             raise BadGeneration("the arguments of a tool call are not a JSON object")
         if self._block == "text" and not self._has_calls:
             self._states = []  # no provider needs the state of a finished answer back
         events = self._start_text("") if self._blank and self._index < 0 else self._between_blocks()
-        reason = _REASONS.get(finish.reason) or (finish.native_reason or "unknown").lower()
+        reason = _REASONS.get(finish.reason) or finish.word
         if finish.reason == "stop" and (self._refused or finish.stop_sequence):
             reason = "refusal" if self._refused else "stop_sequence"
         delta = {"stop_reason": reason, "stop_sequence": finish.stop_sequence}
@@ -96,9 +88,9 @@ class MessagesEncoder(Encoder):
 
     def _start_text(self, piece: str) -> list[Json]:
         text, self._blank = self._blank + piece, ""
-        return [*self._start({"type": "text", "text": ""}), self._delta(text, _DELTAS["text"])]
+        return [*self._start_block({"type": "text", "text": ""}), self._delta(text, _DELTAS["text"])]
 
-    def _start(self, block: Json) -> list[Json]:
+    def _start_block(self, block: Json) -> list[Json]:
         events = self._between_blocks()
         self._index += 1
         self._block, self._delta_names = block["type"], _DELTAS[block["type"]]
@@ -108,7 +100,7 @@ class MessagesEncoder(Encoder):
         states, self._states = self._states, []
         if not states:
             return self._stop()
-        return [*self._start(_empty_thinking()), self._signature(states), *self._stop()]
+        return [*self._start_block(_empty_thinking()), self._signature(states), *self._stop()]
 
     def _stop(self) -> list[Json]:
         was_open, self._block = self._block, None

@@ -7,6 +7,7 @@ from providers.wire.envelope import is_sealed
 from providers.wire.json import Json, without
 from providers.wire.protocol import Destination, Recalled
 from providers.wire.responses.ids import is_made_up
+from providers.wire.roles import with_roles
 from providers.wire.tool_names import ToolRules, legal_id
 
 TOOL_RULES = ToolRules(name=re.compile(r"[A-Za-z0-9_-]{1,128}"), call_id=re.compile(r".{1,64}", re.DOTALL))
@@ -29,9 +30,7 @@ def forward(body: Json, recalled: Recalled, destination: Destination) -> Json:
         items = list(_known_to_target(_items(body), destination))
         if quirks.tool_ids != "auto":
             items = list(_with_call_ids(items, destination))
-        if quirks.late_system == "as_user" or quirks.developer_role == "as_system":
-            items = list(_with_roles(items, destination))
-        patched["input"] = items
+        patched["input"] = with_roles(items, destination)
     if limit := destination.clamp("max_output_tokens", body.get("max_output_tokens")):
         patched["max_output_tokens"] = limit
     return with_required_fields(patched, destination)
@@ -83,20 +82,3 @@ def _with_call_ids(items: list[Json], destination: Destination) -> Iterator[Json
             yield item | {"call_id": legal}
         else:
             yield item
-
-
-def _with_roles(items: list[Json], destination: Destination) -> Iterator[Json]:
-    quirks, leading = destination.quirks, True
-    for item in items:
-        role = item.get("role")
-        if role not in ("system", "developer"):
-            leading = False
-        elif item.get("type") not in (None, "message"):
-            pass
-        elif not leading and quirks.late_system == "as_user":
-            destination.note("late system message sent as user text")
-            role = "user"
-        elif role == "developer" and quirks.developer_role == "as_system":
-            destination.note("developer message sent as system")
-            role = "system"
-        yield item if role == item.get("role") else item | {"role": role}

@@ -14,7 +14,6 @@ from providers.wire.conversation import (
     Thinking,
     Tool,
     ToolCall,
-    ToolChoice,
     ToolResult,
 )
 from providers.wire.errors import Unsupported
@@ -58,7 +57,7 @@ def write_request(conversation: Conversation, destination: Destination) -> Json:
         body["prompt_cache_key"] = conversation.cache_key
     if conversation.stop:
         destination.note("dropped stop sequences")
-    if _has_cache_marks(conversation):
+    if conversation.has_cache_marks():
         destination.note("dropped cache_control")
     return with_required_fields(body, destination)
 
@@ -70,19 +69,13 @@ def _system_prompt(conversation: Conversation) -> list[Message]:
     return list(takewhile(lambda turn: turn.role == "system", conversation.messages))
 
 
-def _has_cache_marks(conversation: Conversation) -> bool:
-    return any(tool.cache for tool in conversation.tools) or any(
-        getattr(part, "cache", None) for turn in conversation.messages for part in turn.parts
-    )
-
-
 def _items(turn: Message, destination: Destination) -> list[Json]:
     if turn.role == "assistant":
         return _assistant(turn.parts, destination)
     items = [_result(part) for part in turn.parts if type(part) is ToolResult]
     if rest := turn.parts[len(items) :]:
         role: str = turn.role
-        if role == "system" and destination.quirks.developer_role == "keep":
+        if role == "system" and destination.quirks.developer_role != "as_system":
             role = "developer"  # the ChatGPT backend refuses the system role
         items.append(message(role, _content(rest)))
     return items
@@ -144,16 +137,11 @@ def _part(part: Text | Media) -> Json:
 
 
 def _tool_fields(conversation: Conversation) -> Json:
-    tools: Sequence[Tool] = conversation.tools
     choice: str | Json | None = None
-    match conversation.tool_choice:
-        case ToolChoice(mode="required", names=(name,)):
-            choice = {"type": "function", "name": name}
-        case ToolChoice(mode=mode, names=names):
-            choice = mode
-            if names:  # few servers know `allowed_tools`; declaring only those tools means the same
-                tools = [tool for tool in tools if tool.name in names]
-    return present(tools=list(map(_tool, tools)), tool_choice=choice, parallel_tool_calls=conversation.parallel_tools)
+    if given := conversation.tool_choice:
+        choice = {"type": "function", "name": given.forced} if given.forced else given.mode
+    tools = list(map(_tool, conversation.offered_tools()))
+    return present(tools=tools, tool_choice=choice, parallel_tool_calls=conversation.parallel_tools)
 
 
 def _tool(tool: Tool) -> Json:

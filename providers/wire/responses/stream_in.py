@@ -8,7 +8,7 @@ from providers.wire.conversation import Native
 from providers.wire.decoder import Decoder
 from providers.wire.errors import Garbled, UpstreamError
 from providers.wire.events import NO_USAGE, Reason, Usage
-from providers.wire.json import Json, present, to_text
+from providers.wire.json import Json, object_at, present, to_text
 
 PENDING = ("queued", "in_progress")
 _TERMINALS = ("response.completed", "response.incomplete", "response.failed", "response.cancelled", "response.done")
@@ -28,6 +28,7 @@ class _Item:
 
     kind: str
     pieces: list[str] = field(default_factory=list)
+    commentary: bool = False
     refused: bool = False
     summary_index: object = None
     opened: bool = False
@@ -50,8 +51,9 @@ class ResponsesDecoder(Decoder):
     def feed(self, payload: Json) -> None:
         kind = payload.get("type")
         if kind == "response.output_text.delta":
-            self._streamed("message", payload).pieces.append(payload["delta"] or "")
-            self.text(payload["delta"])
+            message, piece = self._streamed("message", payload), payload["delta"] or ""
+            message.pieces.append(piece)
+            self.commentary(piece) if message.commentary else self.text(piece)
         elif kind == "response.function_call_arguments.delta":
             if (call := self._streamed("function_call", payload)).opened:
                 call.pieces.append(payload["delta"] or "")
@@ -68,6 +70,8 @@ class ResponsesDecoder(Decoder):
         elif kind == "response.output_item.done" and (given := payload.get("item")):
             item = self._find(given["type"], given.get("call_id"), given.get("id"), payload.get("output_index"))
             self._finished(item, given)
+        elif isinstance(kind, dict | list):
+            raise Garbled("an event's type is not a name")
         elif isinstance(response := payload.get("response"), dict):
             self._lifecycle(kind, response)
 
@@ -98,6 +102,7 @@ class ResponsesDecoder(Decoder):
 
     def _added(self, given: Json, index: object) -> None:
         item = self._new(given["type"], given.get("call_id"), given.get("id"), index)
+        item.commentary = given.get("phase") == "commentary"
         if item.kind == "function_call":
             if given.get("name"):
                 self._open_call(item, given)
@@ -118,11 +123,7 @@ class ResponsesDecoder(Decoder):
     def _finished(self, item: _Item, given: Json) -> None:
         item.done = True
         if item.kind == "message":
-            content = given.get("content") or ()
-            self.text(item.rest_of(content if isinstance(content, str) else "".join(_texts(content, "text"))))
-            if not item.refused and not isinstance(content, str):
-                self.refusal("".join(_texts(content, "refusal")))
-            self.end_text()
+            self._finished_message(item, given)
         elif item.kind == "reasoning":
             self._finished_reasoning(item, given)
         elif item.kind in ("function_call", "custom_tool_call"):
@@ -134,6 +135,17 @@ class ResponsesDecoder(Decoder):
         elif item.kind not in _MAY_BE_EMPTY:
             self.whole(Native(item.kind))
         item.pieces.clear()
+
+    def _finished_message(self, item: _Item, given: Json) -> None:
+        content = given.get("content") or ()
+        parts = [{"text": content}] if isinstance(content, str) else content
+        rest = item.rest_of("".join(_texts(parts, "text")))
+        self.commentary(rest) if given.get("phase") == "commentary" else self.text(rest)
+        if not item.refused:
+            self.refusal("".join(_texts(parts, "refusal")))
+        if _texts(parts, "annotations"):
+            self.annotations.add("annotations")
+        self.end_text()
 
     def _finished_reasoning(self, item: _Item, given: Json) -> None:
         # Only the finished item has all of the encrypted content.
@@ -195,10 +207,7 @@ def _texts(parts: Any, name: str) -> list[str]:
 def read_usage(usage: Any) -> Usage:
     if not isinstance(usage, dict):
         return NO_USAGE
-    given, written = (
-        details if isinstance(details := usage.get(name), dict) else {}
-        for name in ("input_tokens_details", "output_tokens_details")
-    )
+    given, written = object_at(usage, "input_tokens_details"), object_at(usage, "output_tokens_details")
     return Usage.from_totals(
         usage.get("input_tokens"),
         usage.get("output_tokens"),

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from providers.wire import envelope
 from providers.wire.conversation import Conversation, Media, Part, Reasoning, Refusal, Text, ToolCall
 from providers.wire.errors import BadGeneration, Unsupported
-from providers.wire.events import Delta, Event, Finish, PartEnd, PartStart, Start, Usage
+from providers.wire.events import Finish, Start, Usage
 from providers.wire.json import Json, parse_object
 from providers.wire.protocol import Encoder
 from providers.wire.responses.ids import make_id
@@ -33,24 +33,11 @@ class ResponsesEncoder(Encoder):
         self._arguments = ""
         self._streaming = False  # the open part takes deltas as they come
 
-    def encode(self, event: Event) -> Sequence[Json]:
-        if type(event) is Delta:
-            if self._streaming:
-                return (self._script.delta(event.text),)
-            return self._first_summary(event.text) if self._item["type"] == "reasoning" else ()
-        match event:
-            case Start(model=model):
-                self._response = new_response(make_id("resp"), model) | self._settings
-                return self._script.open_response(self._response)
-            case PartStart(part=part):
-                return self._open(part)
-            case PartEnd(part=part):
-                return self._end(part)
-            case Finish():
-                return self._finish(event)
-        return ()
+    def start(self, start: Start) -> Sequence[Json]:
+        self._response = new_response(make_id("resp"), start.model) | self._settings
+        return self._script.open_response(self._response)
 
-    def _open(self, part: Part) -> list[Json]:
+    def open(self, part: Part) -> list[Json]:
         self._streaming = False
         if isinstance(part, Text | Refusal):
             events = []
@@ -80,12 +67,15 @@ class ResponsesEncoder(Encoder):
         self._streaming = kind == "function_call"
         return events + self._script.open_part(self._item) if self._streaming else events
 
-    def _first_summary(self, text: str) -> list[Json]:
-        """Reasoning that is nothing but state has no summary part."""
-        self._streaming = True
+    def grow(self, text: str) -> Sequence[Json]:
+        if self._streaming:
+            return (self._script.delta(text),)
+        if self._item["type"] != "reasoning":
+            return ()
+        self._streaming = True  # only now, as reasoning that is nothing but state has no summary part
         return [*self._script.open_part({"type": "summary_text"}), self._script.delta(text)]
 
-    def _end(self, part: Part) -> list[Json]:
+    def end(self, part: Part) -> list[Json]:
         item, events = self._item, []
         if isinstance(part, Text | Refusal):
             written = _content_part(part)
@@ -127,13 +117,12 @@ class ResponsesEncoder(Encoder):
         self._output.append(item)
         return [*events, self._script.close_item(item)]
 
-    def _finish(self, finish: Finish) -> list[Json]:
+    def finish(self, finish: Finish) -> list[Json]:
         status = "completed" if finish.reason in ("stop", "tool_calls") else "incomplete"
         events = self._close_item(status)
         response = self._response | {"status": status, "output": self._output, "usage": write_usage(finish.usage)}
         if status == "incomplete":
-            reason = _INCOMPLETE.get(finish.reason) or (finish.native_reason or "unknown").lower()
-            response["incomplete_details"] = {"reason": reason}
+            response["incomplete_details"] = {"reason": _INCOMPLETE.get(finish.reason) or finish.word}
         return [*events, self._script.event(f"response.{status}", response=response)]
 
 

@@ -60,5 +60,4 @@ def _from_deltas(events: Sequence[Json]) -> list[Json]:
     for event in events:
         decoder.feed(event)
     decoder.close()
-    written = [payload for event in decoder.events for payload in encoder.encode(event)]
-    return list(written[-1]["response"]["output"])
+    return list(encoder.encode(decoder.events)[-1]["response"]["output"])

@@ -1,0 +1,34 @@
+"""An upstream's events, as the frames of a client that speaks another protocol."""
+
+from collections.abc import Iterable, Mapping
+
+from msgspec.structs import replace
+
+from providers.wire.conversation import Conversation, Part, Reasoning, Text, ToolCall
+from providers.wire.events import Event, PartEnd, PartStart
+from providers.wire.protocol import Destination, Frame, Protocol
+
+
+class Translator:
+    def __init__(
+        self, client: Protocol, conversation: Conversation, renamed: Mapping[str, str], destination: Destination
+    ) -> None:
+        self._encode = client.encoder(conversation).encode
+        self._renamed, self._destination = renamed, destination
+        self._wants_json = conversation.output is not None
+
+    def frames(self, events: list[Event]) -> list[Frame]:
+        if self._renamed or self._wants_json:
+            events = [type(e)(self._for_client(e.part)) if isinstance(e, PartStart | PartEnd) else e for e in events]
+        return [(payload, None) for payload in self._encode(events)]
+
+    def note_dropped(self, annotations: Iterable[str]) -> None:
+        for kind in sorted(annotations):
+            self._destination.note(f"dropped {kind} from the reply")
+
+    def _for_client(self, part: Part) -> Part:
+        if type(part) is ToolCall:
+            return replace(part, name=self._renamed.get(part.name, part.name))
+        if type(part) is Text and part.commentary and self._wants_json:  # as text, it would run into the JSON
+            return Reasoning(part.text)
+        return part
