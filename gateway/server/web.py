@@ -16,8 +16,8 @@ from django.conf import settings
 from django.db import connection
 
 from gateway.asgi import application
+from gateway.edge.http import HttpProtocol
 from gateway.server.listener import BACKLOG
-from gateway.server.protocol import BoundedProtocol
 from providers.wire.errors import Category, Problem
 
 # Longer than the 60 s for which load balancers keep an idle connection, so that they are the ones to close it.
@@ -34,7 +34,7 @@ class WebServer(uvicorn.Server):
         config = uvicorn.Config(
             application,
             loop="uvloop",
-            http=BoundedProtocol,
+            http=HttpProtocol,
             ws="none",
             lifespan="on",
             interface="asgi3",

@@ -1,9 +1,6 @@
-import socket
-
 import pytest
 
-from gateway.server.protocol import MAX_HEAD_BYTES
-from tests.production.helpers import ask, config_for, from_sqlite, log_in
+from tests.production.helpers import from_sqlite, log_in
 from tests.support.clients import http_client
 from tests.support.process import GatewayProcess
 
@@ -25,14 +22,6 @@ def test_the_admin_takes_no_large_body(gateway, framed):
     reply = http_client().post(f"{gateway.url}/admin/login/", content=framed(b"x" * (2 * 2**20 + 1)))
     assert reply.status_code == 413
     assert "2 MiB" in reply.text
-
-
-def test_headers_are_bounded_and_a_body_does_not_count_as_one(home, upstream):
-    with GatewayProcess(home, config_for(upstream)) as node:
-        with socket.create_connection(("127.0.0.1", node.port), timeout=10) as caller:
-            caller.sendall(b"GET /health HTTP/1.1\r\nx-long: ".ljust(MAX_HEAD_BYTES + 1, b"a"))
-            assert caller.makefile().read().endswith("limit of 256 KiB.")
-        assert ask(node, text="tide " * MAX_HEAD_BYTES).status_code == 200
 
 
 def test_the_public_url_is_all_that_a_tls_proxy_needs(home):

@@ -1,13 +1,11 @@
 import signal
 import threading
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 
-import httpx2
 import psutil
-import pytest
 
 from tests.production.helpers import ask, config_for, from_sqlite, readiness
-from tests.support.clients import Client
+from tests.support.clients import PROTOCOLS, Client
 from tests.support.gateway import KEY
 from tests.support.process import GatewayProcess
 from tests.support.upstream import Reply, Stall, wait_until
@@ -34,15 +32,14 @@ def test_sigterm_lets_a_stream_finish_and_logs_it(home, upstream):
     assert from_sqlite(home, "SELECT status FROM evidence_requestlog") == [(200,)]
 
 
-def test_a_stream_that_outlasts_the_grace_period_fails_and_blames_no_provider(home, upstream):
+def test_streams_that_outlast_the_grace_period_get_an_error_and_blame_no_provider(home, upstream):
     upstream.script(Reply("One two three", fault=Stall(after=1)))
-    with GatewayProcess(home, config_for(upstream), env={"TURNOUT_DRAIN_SECONDS": "0.1"}) as node:
-        with Client("chat", node.url, KEY).open("a/m", stream=True) as stream:
-            assert node.stop() == 0
-            with pytest.raises(httpx2.RemoteProtocolError):
-                stream.read()
+    with GatewayProcess(home, config_for(upstream), env={"TURNOUT_DRAIN_SECONDS": "0.1"}) as node, ExitStack() as stack:
+        streams = [stack.enter_context(Client(each, node.url, KEY).open("a/m", stream=True)) for each in PROTOCOLS]
+        assert node.stop() == 0
+        assert all(b"The gateway is shutting down" in stream.read() for stream in streams)
         assert "Traceback" not in node.output
-    assert from_sqlite(home, "SELECT estimated FROM evidence_requestlog") == [(1,)]
+    assert from_sqlite(home, "SELECT error, estimated FROM evidence_requestlog") == [("provider_unavailable", 1)] * 4
     assert not from_sqlite(home, "SELECT 1 FROM providers_cooldown UNION SELECT 1 FROM providers_lockout")
 
 
