@@ -10,6 +10,7 @@ from django.contrib.admin.options import IncorrectLookupParameters
 from django.core.exceptions import BadRequest, PermissionDenied
 from django.http import HttpRequest, StreamingHttpResponse
 from django.urls import URLPattern, path
+from unfold.paginator import InfinitePaginator
 
 from gateway.admin.base import ReadOnlyPage
 from providers.wire.json import to_text
@@ -19,7 +20,13 @@ _FORMULA_STARTS = ("=", "+", "-", "@", "\uff1d", "\uff0b", "\uff0d", "\uff20")  
 
 
 class ExportablePage(ReadOnlyPage):
+    """A list that only grows, and so is never counted."""
+
     exportable = True
+    paginator = InfinitePaginator
+    list_per_page = 50
+    show_full_result_count = False
+    actions = None
 
     def get_urls(self) -> list[URLPattern]:
         name = f"{self.opts.app_label}_{self.opts.model_name}_export"

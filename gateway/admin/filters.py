@@ -25,6 +25,8 @@ class _NameFilter(DropdownFilter):  # type: ignore[misc]
         return [(name, name) for name in sorted({*recent, self.value() or ""} - {""})]
 
     def queryset(self, request: HttpRequest, queryset: QuerySet[Any]) -> QuerySet[Any]:
+        if "\0" in (self.value() or ""):  # PostgreSQL cannot even be asked about one
+            raise IncorrectLookupParameters
         return queryset.filter(**{self.parameter_name: self.value()}) if self.value() else queryset
 
     def has_output(self) -> bool:

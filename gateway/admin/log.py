@@ -7,7 +7,6 @@ from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.template.response import TemplateResponse
 from django.utils.html import format_html
-from unfold.paginator import InfinitePaginator
 
 from evidence.models import RequestLog
 from gateway.admin import filters
@@ -34,11 +33,7 @@ class RequestLogPage(ExportablePage):
     ]
     search_fields = ["request_id__exact"]
     search_help_text = "Request id (x-request-id)"
-    paginator = InfinitePaginator
-    list_per_page = 50
-    show_full_result_count = False
     sortable_by = ()
-    actions = None
 
     def get_search_results(self, request: HttpRequest, rows: QuerySet[Any], term: str) -> tuple[QuerySet[Any], bool]:
         return rows.filter(request_id=term.strip()) if term.strip() else rows, False

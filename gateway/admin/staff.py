@@ -17,11 +17,13 @@ admin.site.unregister([User, Group])
 
 class _GrantingPage(Page):
     def formfield_for_manytomany(self, db_field: Any, request: HttpRequest, **options: Any) -> Any:
-        """It leaves out the permissions that nothing here asks for."""
+        """It leaves out the permissions of apps that have no page."""
+        field = super().formfield_for_manytomany(db_field, request, **options)
         if db_field.related_model is Permission:
             apps = {model._meta.app_label for model in self.admin_site._registry}
-            options["queryset"] = Permission.objects.filter(content_type__app_label__in=apps).select_related()
-        return super().formfield_for_manytomany(db_field, request, **options)
+            field.label_from_instance = lambda permission: permission.name  # the usual label is cut before its verb
+            field.queryset = Permission.objects.filter(content_type__app_label__in=apps)
+        return field
 
 
 @admin.register(User)

@@ -23,9 +23,6 @@ class DailyUsagePage(ExportablePage):
     list_display = ["date", "key", "route", "requests", "errors", "fallbacks", "tokens", "cost"]
     list_display_links = None
     list_filter = [filters.DaysFilter, filters.KeyFilter, filters.ModelFilter, filters.TargetFilter]
-    list_per_page = 50
-    show_full_result_count = False
-    actions = None
 
     def changelist_view(self, request: HttpRequest, extra_context: dict[str, Any] | None = None) -> HttpResponse:
         response: HttpResponse = super().changelist_view(request, extra_context)

@@ -100,6 +100,11 @@ def test_a_new_user_is_staff_and_can_be_deleted_with_their_token_unseen(admin):
     assert not Token.objects.exists()
 
 
+def test_a_group_is_offered_the_permissions_that_matter(admin):
+    shown = text(admin, "/admin/auth/group/add/")
+    assert "Can change combo" in shown and "periodic task" not in shown and "|" not in shown.partition("Name")[2]
+
+
 def test_a_staff_token_is_shown_once_and_works_until_it_is_revoked(admin):
     token = re.search(r'id="secret">(\w+)<', submit(admin, f"{TOKENS}add/").text)[1]
     script, user = Client(headers={"authorization": f"Bearer {token}"}), User.objects.get()

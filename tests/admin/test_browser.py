@@ -100,8 +100,15 @@ def make_combo(page):
     second.fill("llamacpp/shaky")
     press(page, "Move down")
     expect(page.locator("#targets-data .t-badge")).to_have_text(["Ready", "Ready"])
+    follow(page, "Add another Target")
+    page.locator("#id_targets-2-target").fill("demo")
+    page.get_by_role("button", name="Move up").last.click()
+    expect(second).to_have_value("demo")
+    page.keyboard.press("Tab")
+    page.keyboard.press("Enter")
     press(page, "Save")
-    expect(page.locator("#plan strong")).to_have_text(["llamacpp/shaky", "llamacpp/steady"])
+    order = ["llamacpp/shaky", "llamacpp/steady", "demo/down", "demo/echo"]
+    expect(page.locator("#plan strong")).to_have_text(order)
 
 
 def make_key(page):

@@ -49,6 +49,12 @@ def test_a_failure_gives_the_url_and_the_cause_and_holds_nothing(press, upstream
     assert not Cooldown.objects.exists()
 
 
+def test_openrouter_is_asked_about_the_key_itself(press, upstream):
+    upstream.enforce(None)
+    press("test", provider="openrouter", targets=["work/a"])
+    assert [(request.method, request.path) for request in upstream.requests] == [("GET", "/v1/key")]
+
+
 def test_a_named_model_is_asked(press, upstream):
     assert "b answered" in press("test", typed=" b ")
     assert [request.model for request in upstream.requests] == ["b"]

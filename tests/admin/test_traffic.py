@@ -84,7 +84,9 @@ def test_the_log_is_searched_and_filtered(admin, query):
     assert [row.request_id for row in admin.get(f"{LOG}?{query}").context["cl"].result_list] == ["b"]
 
 
-@pytest.mark.parametrize("query", ["since=soon", "since=0001-01-01T00:00%2B09:00", "outcome=x", "p=0", "nothing=1"])
+@pytest.mark.parametrize(
+    "query", ["since=soon", "since=0001-01-01T00:00%2B09:00", "outcome=x", "key=%00", "p=0", "nothing=1"]
+)
 def test_a_bad_filter_is_no_crash(admin, query):
     assert admin.get(f"{LOG}?{query}").status_code == 302
     assert admin.get(f"{LOG}export/?{query}").status_code == 400

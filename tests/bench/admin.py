@@ -35,10 +35,10 @@ PATHS = (
 )
 
 
-def suite(run, **env):
+def suite(run):
     rows = int(run.scaled(ROWS))
     report.heading(f"The admin and the management API, with {rows:,} requests in the log")
-    with installation(**env) as installed:
+    with installation() as installed:
         report.progress("filling the log")
         installed.manage("migrate")
         installed.manage("shell", "--command", f"from tests.bench.history import fill; fill({rows}, {run.seed})")
