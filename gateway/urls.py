@@ -1,11 +1,13 @@
 """Everything that goes through Django's own handler. The inference paths are in `gateway.edge.routes`."""
 
-from django.urls import include, path
+from django.urls import include, path, re_path
 from django.views.generic import RedirectView
+
+from gateway.metrics.view import Metrics
 
 urlpatterns = [
     path("", RedirectView.as_view(pattern_name="admin:index")),
     path("admin/", include("gateway.admin.urls")),
     path("api/", include("gateway.api.urls")),
-    path("metrics", include("gateway.metrics.urls")),
+    re_path(r"^metrics/?$", Metrics.as_view(), name="metrics"),
 ]
