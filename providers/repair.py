@@ -98,7 +98,7 @@ _TABLE: dict[re.Pattern[str], Sequence[Cure]] = {
         Cure("reasoning_content", "require")
     ],
     _words(_rejected("reasoning_content")): [Cure("reasoning_content", "drop")],
-    _words(r"thinking\.type\.enabled.*not supported|thinking_?budget.*not supported"): [
+    _words(r"(thinking\.type\.(en|dis)abled|thinking_?budget).*not supported"): [
         Cure("thinking_style", "effort"),
         _drop("thinking", lasting=False),
         _drop("generationConfig.thinkingConfig", lasting=False),

@@ -9,7 +9,7 @@ from providers.wire.errors import Garbled, Unsupported
 from providers.wire.events import NO_USAGE, Usage, count
 from providers.wire.gemini.embeddings import read_embedding_reply, write_embedding_request
 from providers.wire.gemini.patch import model_path
-from providers.wire.json import Json, dumps, without
+from providers.wire.json import Json, dumps, object_at, without
 from providers.wire.quirks import Quirks
 from providers.wire.request import Request, with_field_quirks
 
@@ -34,9 +34,10 @@ def embedding(body: Json, upstream: Upstream, quirks: Quirks) -> Call:
         url, sent = account.url(f"{model_path(model)}:batchEmbedContents"), write_embedding_request(body, model)
         return Call(upstream, quirks, url, account.headers, dumps(sent), convert=partial(_from_gemini, body, model))
     url, sent = account.url("/embeddings"), with_field_quirks(body | {"model": model}, destination)
-    return Call(
-        upstream, quirks, url, account.headers, dumps(sent), adjusted=destination.adjusted, convert=_checked_embeddings
-    )
+    given = body["input"]
+    expected = 1 if isinstance(given, str) or isinstance(given[0], int) else len(given)  # token ids are one input
+    convert = partial(_checked_embeddings, expected)
+    return Call(upstream, quirks, url, account.headers, dumps(sent), adjusted=destination.adjusted, convert=convert)
 
 
 def token_count(request: Request, upstream: Upstream, quirks: Quirks) -> Call | None:
@@ -57,15 +58,18 @@ def token_count(request: Request, upstream: Upstream, quirks: Quirks) -> Call | 
 
 def _from_gemini(body: Json, model: str, reply: Json) -> tuple[Json | None, Usage]:
     converted = read_embedding_reply(reply, body, model)
-    return converted, _checked_embeddings(converted)[1]
+    return converted, _embedding_usage(converted)
 
 
-def _checked_embeddings(reply: Json) -> tuple[Json | None, Usage]:
-    if not reply["data"] or not all(item["embedding"] for item in reply["data"]):
-        raise Garbled("the reply holds no embedding")
-    usage = reply.get("usage")
-    tokens = count(usage.get("prompt_tokens")) if isinstance(usage, dict) else None
-    return None, Usage(tokens, output=0) if tokens else NO_USAGE
+def _checked_embeddings(expected: int, reply: Json) -> tuple[Json | None, Usage]:
+    if len(reply["data"]) != expected or not all(item["embedding"] for item in reply["data"]):
+        raise Garbled("the reply does not hold one embedding for each input")
+    return None, _embedding_usage(reply)
+
+
+def _embedding_usage(reply: Json) -> Usage:
+    tokens = count(object_at(reply, "usage").get("prompt_tokens"))
+    return Usage(tokens, output=0) if tokens else NO_USAGE
 
 
 def _count_for(client: str, upstream: str, reply: Json) -> tuple[Json | None, Usage]:

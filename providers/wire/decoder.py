@@ -41,6 +41,7 @@ class Decoder(ABC):
         self.complete = False  # the protocol's terminal has come
         self.normal_end = False  # and it was the normal one, which alone can make an empty turn valid
         self.other_choices: dict[int, list[str]] = {}  # the text of each choice after the first
+        self.amended = False  # a payload was corrected in place, so the upstream's bytes cannot be relayed any more
         self.annotations: set[str] = set()  # the kinds that came with the text, and that no event carries
 
         self._started = False
@@ -69,6 +70,10 @@ class Decoder(ABC):
         finish = Finish(reason, self.usage, self.native_reason, self.stop_sequence)
         self.events.append(finish)
         return finish
+
+    def omitted(self) -> list[Json]:
+        """Once closed: the events that the upstream left out, and that its protocol's own clients need."""
+        return []
 
     def text(self, piece: str) -> None:
         self._write(_TEXT, piece)

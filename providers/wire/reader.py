@@ -67,6 +67,8 @@ class ReplyReader:
             if self._translator:
                 self.frames += self._translator.frames(self.decoder.events)
                 self._translator.note_dropped(self.decoder.annotations)
+            else:
+                self.frames += [(payload, None) for payload in self.decoder.omitted()]
         except _UNREADABLE as error:
             raise Garbled(f"the reply cannot be read ({_cause(error)})") from error
         return finish
@@ -96,7 +98,7 @@ class ReplyReader:
                 if translator:
                     frames += translator.frames(decoder.events)
                 else:
-                    frames.append((payload, data))
+                    frames.append((payload, None if decoder.amended else data))
                 decoder.events.clear()
                 if decoder.has_content and not decoder.ending:
                     self.ready = len(frames)

@@ -32,6 +32,7 @@ class ChatDecoder(Decoder):
         self._calls: list[str | None] = []  # the upstream's ids; a call's key is its position here
         self._call_at: dict[object, int] = {}
         self._nameless: dict[object, tuple[str | None, list[str]]] = {}  # ids and arguments, by the upstream's index
+        self._has_custom_calls = False
         self._details: list[Json] = []
 
     def feed(self, payload: Json) -> None:
@@ -66,6 +67,13 @@ class ChatDecoder(Decoder):
         if self.complete and self._nameless and self.reason != "length":
             raise BadGeneration("a tool call has no name")
         return super().close()
+
+    def omitted(self) -> list[Json]:
+        """opencode asks again and again until it sees a finish reason."""
+        if self._finishes.get(0):
+            return []
+        choice = {"index": 0, "delta": {}, "finish_reason": "tool_calls" if self._calls else "stop"}
+        return [{"id": self.id, "object": "chat.completion.chunk", "model": self.model, "choices": [choice]}]
 
     def _delta(self, delta: Json) -> None:
         content = delta.get("content")
@@ -103,6 +111,7 @@ class ChatDecoder(Decoder):
     def _call(self, call: Json) -> None:
         function = call.get("function")
         if function is None and call.get("custom") is not None:
+            self._has_custom_calls = True
             return self.whole(Native("custom tool call"))
         call_id, index, function = call.get("id"), call.get("index"), function or {}
         name, arguments, key = function.get("name"), function.get("arguments") or "", self._call_at.get(index)
@@ -113,6 +122,8 @@ class ChatDecoder(Decoder):
             key, arguments = self._open_call(call, call_id or earlier_id, name), "".join([*earlier, arguments])
         if key is not None:
             self.arguments(key, arguments)
+            if index != key and not self._has_custom_calls:  # the SDKs take the index for a position in a list
+                call["index"], self.amended = key, True
         elif call_id or arguments:  # the name may come in a later delta
             self._nameless.setdefault(index, (call_id, []))[1].append(arguments)
         return None

@@ -20,7 +20,7 @@ def unfold(body: Json) -> Sequence[Json]:
         events += [{"type": "content_block_delta", "index": index, "delta": delta} for delta in deltas]
         events.append({"type": "content_block_stop", "index": index})
     if body.get("stop_reason"):
-        usage = body.get("usage") or {"output_tokens": 0}
+        usage = body.get("usage") or {}
         events += [{"type": "message_delta", "delta": ending, "usage": usage}, {"type": "message_stop"}]
     return events
 
