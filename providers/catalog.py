@@ -33,7 +33,12 @@ _OPEN_WEIGHTS = {"merge_messages": True}
 _LOCAL = {"merge_messages": True, "late_system": "as_user", "developer_role": "as_system"}
 _OPENAI = {"token_limit_field": "max_completion_tokens", "tool_ids": "safe", "cache_breakpoints": "drop"}
 # These reject any message field that they do not know.
-_STRICT = {"reasoning_content": "drop", "cache_breakpoints": "drop", "developer_role": "as_system"}
+_STRICT = {
+    "reasoning_content": "drop",
+    "cache_breakpoints": "drop",
+    "plain_messages": True,
+    "developer_role": "as_system",
+}
 _AZURE_PATHS = {CHAT: "/openai/v1", RESPONSES: "/openai/v1", MESSAGES: "/anthropic/v1"}
 
 _ENTRIES = (

@@ -33,7 +33,7 @@ class Cure(NamedTuple):
 
     def applied_to(self, quirks: Quirks) -> Quirks:
         if self.quirk == "max_output_tokens":
-            return LimitedQuirks(**asdict(quirks) | {self.quirk: self.value})
+            return replace(LimitedQuirks(**asdict(quirks)), max_output_tokens=self.value)
         value = (*quirks.drop_fields, self.value) if self.quirk == "drop_fields" else self.value
         return replace(quirks, **{self.quirk: value})
 
@@ -86,6 +86,7 @@ _TABLE: dict[re.Pattern[str], Sequence[Cure]] = {
     _words(r"use .?max_completion_tokens"): [Cure("token_limit_field", "max_completion_tokens")],
     _words(_rejected("max_completion_tokens")): [Cure("token_limit_field", "max_tokens")],
     _words(_rejected("cache_control")): [Cure("cache_breakpoints", "drop")],
+    _words(_rejected("['\".](refusal|annotations|function_call)['\":]")): [Cure("plain_messages", True)],
     _words(r"temperature.? and .?top_p.? cannot both be specified"): [_drop("top_p", lasting=False)],
     # Tools.
     _words(r"tool call ids? .*length (of )?9"): [Cure("tool_ids", "nine")],
@@ -103,6 +104,8 @@ _TABLE: dict[re.Pattern[str], Sequence[Cure]] = {
         _drop("thinking", lasting=False),
         _drop("generationConfig.thinkingConfig", lasting=False),
     ],
+    _words(r"adaptive thinking is not supported"): [Cure("thinking_style", "budget")],
+    _words(r"does not support the effort parameter"): [_drop("output_config.effort")],
     _words(r"must be verified to generate reasoning summaries"): [_drop("reasoning.summary")],
     _words(r"encrypted content is not supported with this model"): [
         _drop("include.reasoning.encrypted_content"),

@@ -44,6 +44,9 @@ class Quirks(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     assistant_after_tools: Annotated[
         bool, Meta(description="Chat: put a short assistant message between a tool result and a user message.")
     ] = False
+    plain_messages: Annotated[
+        bool, Meta(description="Chat: remove annotations and null fields from messages, for servers that reject them.")
+    ] = False
     token_limit_field: Annotated[
         Literal["auto", "max_tokens", "max_completion_tokens"],
         Meta(description="Chat: the name of the output limit. With auto, the client's own, or else max_tokens."),
@@ -67,11 +70,12 @@ class Quirks(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         Meta(description="Chat: cache_control marks. With auto, a Chat client's own are kept and none are added."),
     ] = "auto"
     thinking_style: Annotated[
-        Literal["budget", "effort"],
+        Literal["auto", "budget", "effort"],
         Meta(
-            description="Messages and Gemini, when translating: ask for reasoning by token budget, or by effort level."
+            description="Messages, and translating to Gemini: ask for reasoning by token budget, or by effort level. "
+            "With auto, as a client of that protocol did, or else by budget."
         ),
-    ] = "budget"
+    ] = "auto"
     tool_result_media: Annotated[
         Literal["inline", "as_user"],
         Meta(description="When translating: keep media inside a tool result, or (as Chat does) send it after."),

@@ -19,6 +19,7 @@ WORDINGS = {
         "max_output_tokens: 8192",
         True,
     ),
+    "'messages.1' : property 'annotations' is unsupported": ("plain_messages: true", True),
     "System messages are not allowed": ("developer_role: for_system", True),
     "Developer instruction is not enabled for models/m": ("leading_system: as_user", True),
     "`temperature` is deprecated for this model.": ("drop_fields: temperature", True),
@@ -30,7 +31,6 @@ WORDINGS = {
     # The model does take these, so one client's odd request must not take them from everyone.
     "Unknown parameter: 'reasoning.colour'.": ("drop_fields: reasoning", False),
     "thinking.display: Extra inputs are not permitted": ("drop_fields: thinking", False),
-    "adaptive thinking is not supported on this model": ("drop_fields: thinking", False),
     "Function tools with reasoning_effort are not supported for m": ("drop_fields: reasoning_effort", False),
     "Unsupported value: 'reasoning_effort' does not support 'none'.": ("drop_fields: reasoning_effort", False),
 }
@@ -81,6 +81,31 @@ def test_a_model_without_encrypted_reasoning_keeps_the_rest_of_include(gateway, 
     gateway.client().say("a/m")
     gateway.client("responses").post("a/m", include=["reasoning.encrypted_content", "file_search_call.results"])
     assert (sent(upstream)["include"], attempts(gateway)) == (["file_search_call.results"], [2, 1])
+
+
+def test_an_older_claude_still_thinks_for_a_client_that_asks_in_the_newer_way(gateway, upstream):
+    def older(request):
+        if request.json["thinking"]["type"] == "adaptive":
+            return Error(400, "adaptive thinking is not supported on this model")
+        if "effort" in request.json["output_config"]:
+            return Error(400, "This model does not support the effort parameter.")
+        return "Low."
+
+    use(gateway, upstream, "messages")
+    upstream.script(older)
+    newer = {"thinking": {"type": "adaptive"}, "output_config": {"effort": "high"}, "max_tokens": 32000}
+    for _ in range(2):
+        assert gateway.client("messages").post("a/m", **newer).status_code == 200
+    assert (sent(upstream)["thinking"], attempts(gateway)) == ({"type": "enabled", "budget_tokens": 8192}, [3, 1])
+
+
+@each_client()
+def test_a_newer_claude_still_thinks_for_a_client_that_gives_a_budget(gateway, upstream, client):
+    use(gateway, upstream, "messages")
+    upstream.script(Error(400, '"thinking.type.enabled" is not supported for this model.'), "Low.")
+    for _ in range(2):
+        gateway.client(client).say("a/m", reasoning=True)
+    assert (sent(upstream)["thinking"]["type"], attempts(gateway)) == ("adaptive", [2, 1])
 
 
 def test_top_p_gives_way_to_temperature_only_when_both_are_set(gateway, upstream):

@@ -30,7 +30,8 @@ def test_each_target_of_a_chain_gets_the_request_afresh(gateway, upstream):
     upstream.enforce("mistral", model="mistral")
     upstream.script(Error(429), Error(429), Error(429), "Hello.")
     marked = {"role": "user", "content": [{"type": "text", "text": "Go on", **MARK}]}
-    messages = [ASK, {"role": "assistant", "content": "Hello", "reasoning_content": "greet"}, marked]
+    extras = {"reasoning_content": "greet", "refusal": None, "annotations": []}
+    messages = [ASK, {"role": "assistant", "content": "Hello", **extras}, marked]
     assert gateway.client().post("smart", messages=messages, seed=7).status_code == 200
     found = [[word in each.body for word in (b"greet", b"cache_control", b'"seed"')] for each in upstream.requests]
     assert found == [[True, True, True], [False, False, False], [False, False, True], [True, True, True]]

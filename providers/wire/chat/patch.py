@@ -29,6 +29,8 @@ def forward(body: Json, recalled: Recalled, destination: Destination) -> Json:
         messages = _noting(destination, "rewrote tool-call ids", messages, [_with_ids(m, shape) for m in messages])
     if quirks.cache_breakpoints == "drop":
         messages = _noting(destination, "dropped cache_control", messages, list(map(_without_cache_marks, messages)))
+    if quirks.plain_messages:
+        messages = _noting(destination, "dropped annotations and null fields", messages, list(map(_plain, messages)))
     patched = body | {"model": destination.model, "messages": fit_template(messages, destination)}
     if quirks.cache_breakpoints == "drop" and body.get("tools"):
         patched["tools"] = [without(tool, "cache_control") for tool in body["tools"]]
@@ -106,6 +108,12 @@ def _with_ids(message: Json, shape: re.Pattern[str]) -> Json:
     if "tool_call_id" in message:
         return message | {"tool_call_id": legal_id(str(message["tool_call_id"]), shape)}
     return message
+
+
+def _plain(message: Json) -> Json:
+    """Clients send a reply back with every field that their SDK, or the provider that wrote it, knows of."""
+    kept = {name: value for name, value in message.items() if value is not None or name == "content"}
+    return without(kept, "annotations")
 
 
 def _without_cache_marks(message: Json) -> Json:

@@ -5,7 +5,13 @@ from collections.abc import Iterator
 
 from providers.wire.envelope import is_sealed
 from providers.wire.json import Json
-from providers.wire.messages.thinking import THINKING_BLOCKS, blocks_of, with_budget_in_range, with_turn_checked
+from providers.wire.messages.thinking import (
+    THINKING_BLOCKS,
+    blocks_of,
+    with_budget_in_range,
+    with_thinking_style,
+    with_turn_checked,
+)
 from providers.wire.protocol import Destination, Recalled
 from providers.wire.tool_names import ToolRules, digest, legal_id
 
@@ -30,7 +36,7 @@ def forward(body: Json, recalled: Recalled, destination: Destination) -> Json:
     limit = destination.clamp("max_tokens", body.get("max_tokens"))
     if limit != body.get("max_tokens"):
         patched = with_budget_in_range(patched | {"max_tokens": limit}, destination)
-    return with_turn_checked(patched, destination)
+    return with_turn_checked(with_thinking_style(patched, destination), destination)
 
 
 def _without_foreign_thinking(messages: list[Json], destination: Destination) -> Iterator[Json]:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from itertools import groupby
 
+from providers.wire.conversation import EFFORT_BUDGETS
 from providers.wire.json import Json, without
 from providers.wire.protocol import Destination
 
@@ -13,6 +14,19 @@ THINKING_BLOCKS = ("thinking", "redacted_thinking")
 def blocks_of(message: Json) -> Sequence[Json]:
     content: str | list[Json] = message["content"]
     return () if isinstance(content, str) else content
+
+
+def with_thinking_style(body: Json, destination: Destination) -> Json:
+    """Older models think only to a budget, and the newest only adaptively."""
+    match destination.quirks.thinking_style, body:
+        case "budget", {"thinking": {"type": "adaptive"}, "max_tokens": int()}:
+            destination.note("sent adaptive thinking as a budget")
+            budgeted = {"type": "enabled", "budget_tokens": EFFORT_BUDGETS["medium"]}
+            return with_budget_in_range(body | {"thinking": budgeted}, destination)
+        case "effort", {"thinking": {"type": "enabled"}}:
+            destination.note("sent a thinking budget as adaptive thinking")
+            return body | {"thinking": without(body["thinking"], "budget_tokens") | {"type": "adaptive"}}
+    return body
 
 
 def with_budget_in_range(body: Json, destination: Destination) -> Json:
