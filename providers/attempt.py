@@ -6,8 +6,6 @@ import time
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
-import msgspec
-
 from providers.call import Call
 from providers.classify import Source, classify, classify_body, redact
 from providers.deadline import Deadline
@@ -19,7 +17,7 @@ from providers.wire.errors import BadGeneration, Category, Garbled, Problem, Ups
 from providers.wire.events import Finish
 from providers.wire.json import dumps, loads
 from providers.wire.protocol import Frame
-from providers.wire.reader import MAX_REPLY_BYTES, ReplyReader
+from providers.wire.reader import MAX_REPLY_BYTES, UNREADABLE, ReplyReader
 
 MAX_ERROR_BYTES = 256 * 1024
 # How long an upstream that has sent its terminal may keep the stream open before the reply counts as over.
@@ -162,7 +160,7 @@ class Attempt:
             if reply.get("error"):
                 raise UpstreamError(reply)
             converted, self.decoder.usage = self.call.convert(reply)
-        except (msgspec.DecodeError, RecursionError, LookupError, TypeError, AttributeError, ValueError):
+        except UNREADABLE:
             raise Garbled("the reply is not in the protocol's shape") from None
         self.reader.body = body if converted is None else dumps(converted)
         self.verdict = Verdict.ANSWERED

@@ -11,7 +11,8 @@ from providers.wire.events import Usage
 from providers.wire.json import Json, dumps
 from providers.wire.protocol import Destination, Protocol
 from providers.wire.quirks import Quirks
-from providers.wire.request import Request, Translator
+from providers.wire.request import Request
+from providers.wire.translator import Translator
 
 _PROTOCOL_HEADERS = {
     "messages": ("anthropic-version", "anthropic-beta"),

@@ -179,7 +179,8 @@ _ENTRIES = (
         _LOCAL | {"token_limit_field": "max_tokens"},  # it ignores max_completion_tokens without a word
         local=True,
     ),
-    Provider("llamacpp", "llama.cpp", "http://127.0.0.1:8080/v1", (CHAT, RESPONSES, MESSAGES), _LOCAL, local=True),
+    # Its Responses endpoint calls a reply that hit the token limit completed, and ignores some tools without a word.
+    Provider("llamacpp", "llama.cpp", "http://127.0.0.1:8080/v1", (CHAT, MESSAGES), _LOCAL, local=True),
     Provider("vllm", "vLLM", "http://127.0.0.1:8000/v1", (CHAT, RESPONSES, MESSAGES), _LOCAL, local=True),
     Provider("lmstudio", "LM Studio", "http://localhost:1234/v1", (CHAT, RESPONSES, MESSAGES), _LOCAL, local=True),
     Provider(

@@ -1,14 +1,12 @@
 """Parses a request body within the limits on its shape."""
 
 import asyncio
-import gc
 
 import msgspec
 
 from providers.wire.errors import Category, InvalidRequest, Problem
-from providers.wire.json import Json, loads
+from providers.wire.json import MAX_NESTING, Json, is_too_deep, loads
 
-MAX_NESTING = 200
 MAX_CONTAINERS = 1_000_000
 _SLICE = 1024 * 1024
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'[{"'))
@@ -25,8 +23,8 @@ async def parse_body(raw: bytes) -> Json:
         raise InvalidRequest(f"The request body is not valid JSON in UTF-8: {error}") from None
     if not isinstance(body, dict):
         raise InvalidRequest("The request body must be a JSON object.")
-    if len(raw) > 2 * MAX_NESTING:
-        _refuse_too_deep(body)
+    if len(raw) > 2 * MAX_NESTING and is_too_deep(body):
+        raise _too_deep()
     return body
 
 
@@ -51,16 +49,6 @@ async def _refuse_too_many_containers(raw: bytes) -> None:
 def _openings(data: bytes) -> int:
     # A search for a byte that is not there is many times faster than a count, and base64 has neither.
     return sum(data.count(bracket) for bracket in (b"[", b"{") if bracket in data)
-
-
-def _refuse_too_deep(body: Json) -> None:
-    level: list[object] = [body]
-    for _ in range(MAX_NESTING):
-        level = gc.get_referents(*level)  # all the values one level down, without a loop in Python
-        if not level:
-            return
-    if any(isinstance(value, dict | list) for value in level):
-        raise _too_deep()
 
 
 def _too_deep() -> Problem:

@@ -12,7 +12,7 @@ from providers.wire.translator import Translator
 
 MAX_REPLY_BYTES = 64 * 1024 * 1024
 _BOM = b"\xef\xbb\xbf"
-_UNREADABLE = (msgspec.DecodeError, RecursionError, LookupError, TypeError, AttributeError, ValueError)
+UNREADABLE = (msgspec.DecodeError, RecursionError, LookupError, TypeError, AttributeError, ValueError)
 
 
 class ReplyReader:
@@ -69,7 +69,7 @@ class ReplyReader:
                 self._translator.note_dropped(self.decoder.annotations)
             else:
                 self.frames += [(payload, None) for payload in self.decoder.omitted()]
-        except _UNREADABLE as error:
+        except UNREADABLE as error:
             raise Garbled(f"the reply cannot be read ({_cause(error)})") from error
         return finish
 
@@ -77,7 +77,7 @@ class ReplyReader:
         """Makes `body` of the frames, for a client that did not ask for a stream."""
         try:
             self.body = self.body or dumps(client.fold([payload for payload, _ in self.frames]))
-        except _UNREADABLE as error:
+        except UNREADABLE as error:
             raise Garbled(f"the reply cannot be put together ({_cause(error)})") from error
 
     def _read_events(self, events: list[tuple[bytes, bytes]]) -> None:
@@ -102,7 +102,7 @@ class ReplyReader:
                 decoder.events.clear()
                 if decoder.has_content and not decoder.ending:
                     self.ready = len(frames)
-        except _UNREADABLE as error:
+        except UNREADABLE as error:
             raise Garbled(f"an event cannot be read ({_cause(error)})") from error
 
     def _read_whole(self) -> None:
@@ -116,7 +116,7 @@ class ReplyReader:
                     self.decoder.feed(payload)
                     if not self._translator:
                         self.frames.append((payload, None))
-        except _UNREADABLE as error:
+        except UNREADABLE as error:
             raise Garbled(f"the reply cannot be read ({_cause(error)})") from error
         self.decoder.done()
         if not self._translator and isinstance(whole, dict):

@@ -14,8 +14,6 @@ from providers.wire.protocol import Destination, Outline, Protocol, Recalled
 from providers.wire.quirks import Quirks
 from providers.wire.translator import Translator
 
-__all__ = ["Request", "Translator", "with_field_quirks"]
-
 
 @dataclass
 class Request:

@@ -27,10 +27,9 @@ def node(servers, tmp_path_factory):
             {"name": name, "provider": "llamacpp", "base_url": url},
             {"name": f"custom-{name}", "provider": "custom", "base_url": url},
         ]
-    for protocol in ("responses", "messages"):
-        connections.append(
-            {"name": protocol, "provider": "llamacpp", "protocol": protocol, "base_url": servers["smol"]}
-        )
+    connections.append(
+        {"name": "messages", "provider": "llamacpp", "protocol": "messages", "base_url": servers["smol"]}
+    )
     config = {
         "connections": connections,
         "combos": [

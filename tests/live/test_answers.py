@@ -19,12 +19,8 @@ def test_the_server_answers_behind_a_dead_first_target(any_client, stream, promp
     assert result.usage.total_output > 0
 
 
-@pytest.mark.parametrize("protocol", ["responses", "messages"])
-def test_the_server_answers_in_its_other_protocols(request, any_client, protocol, stream, prompt_tokens):
-    if stream and any_client.protocol == protocol == "responses":
-        reason = "llama.cpp's events, relayed as they are, lack the content_index that the SDK's accumulator needs"
-        request.applymarker(pytest.mark.xfail(reason=reason, raises=TypeError))
-    result = any_client.say(f"{protocol}/smol", QUESTION, stream=stream, temperature=0, max_tokens=64)
+def test_the_server_answers_in_messages_too(any_client, stream, prompt_tokens):
+    result = any_client.say("messages/smol", QUESTION, stream=stream, temperature=0, max_tokens=64)
     assert "Paris" in result.text
     assert result.finish == "stop"
     assert result.usage.total_input == prompt_tokens
