@@ -28,5 +28,11 @@ def _check_allowed_models(models: object, earlier: list[str], directory: Directo
     # A name whose combo has since been deleted may stay: dropping the last one would open the key to every model.
     if added := [model for model in models if model not in earlier]:
         directory = directory or stored_directory()
-        if messages := [problem for model in added if (problem := directory.problem_with(model))]:
+        if messages := [problem for model in added if (problem := _problem_with(model, directory))]:
             raise ValidationError(messages)
+
+
+def _problem_with(model: str, directory: Directory) -> str | None:
+    if model.endswith("*") and model.partition("/")[2] != "*":
+        return "The only wildcard is connection/*. To allow every model, leave the list empty."
+    return None if directory.is_awaited(model) else directory.problem_with(model)

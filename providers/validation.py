@@ -45,7 +45,8 @@ def check_connection(connection: "Connection") -> None:
     with problems.of("api_key"):
         check_credential(_decrypted(connection.read_api_key))
     with problems.of("headers"):
-        _check_headers(_decrypted(connection.read_headers), provider)
+        # Another address may be a proxy that adds what the provider's own requires.
+        _check_headers(_decrypted(connection.read_headers), None if connection.base_url else provider)
     with problems.of("name"):
         if provider and connection.name in CATALOG and connection.name != provider.id:
             raise ValidationError(f"{connection.name!r} is a provider's id, which only its own connections may bear.")
@@ -54,7 +55,8 @@ def check_connection(connection: "Connection") -> None:
     if provider:
         with problems.of("protocol"):
             if connection.protocol_name not in provider.protocols:
-                raise ValidationError(f"{provider.name} offers only: {', '.join(provider.protocols)}.")
+                offered = ", ".join(provider.protocols)
+                raise ValidationError(f"{provider.name} offers only: {offered}. The provider 'custom' takes any.")
         with problems.of("base_url"):
             _check_base_url(connection.base_url, provider)
         if before and "base_url" not in problems.errors and _destination(before) != _destination(connection):

@@ -90,6 +90,7 @@ def test_a_bad_connection_is_refused_without_repeating_its_secret(fields, field,
         {"base_url": "http://model_server:8080"},
         {"provider": "azure-openai", "base_url": "https://mine.openai.azure.com/?api-version=preview"},
         {"provider": "codex", "headers": {"ChatGPT-Account-Id": "1"}},
+        {"provider": "codex", "base_url": "http://proxy:8080"},
     ],
 )
 def test_an_ordinary_connection_is_accepted(fields):
@@ -159,7 +160,9 @@ def test_overrides_are_sampling_settings_only():
         (["wrok/gpt"], "Did you mean 'work'?"),
         (["opnai/gpt"], "Did you mean 'openai'?"),
         (["smrt"], "Did you mean 'smart'?"),
-        (["work"], "work/MODEL"),
+        (["work/gpt", "smrt"], "Did you mean 'smart'?"),
+        (["gpt-5"], "A model is written connection/model"),
+        (["work/gpt", "work"], "work/MODEL"),
         (["work/"], "a model's name"),
         (["work/*"], "wildcard"),
         (["new"], "cycle: new -> new"),
@@ -211,11 +214,18 @@ def test_a_key_keeps_its_name():
     assert "spend" in errors(key)["name"]
 
 
-def test_a_key_may_keep_but_not_gain_a_name_that_does_not_exist():
-    combos(smart=["demo/echo"], gone=["demo/echo"])
-    apply_config({"keys": [{"name": "ci", "models": ["gone", "openai/*"]}]})
-    Combo.objects.get(name="gone").delete()
+def test_a_key_may_keep_a_deleted_name_but_not_gain_a_mistyped_one():
+    combos(smart=["demo/echo"], smart2=["demo/echo"])
+    apply_config({"keys": [{"name": "ci", "models": ["smart2", "openai/*"]}]})
+    Combo.objects.get(name="smart2").delete()
     key = ClientKey.objects.get()
     assert errors(key) == {}
     key.models.append("smrt")
     assert errors(key) == {"models": "No combo is called 'smrt'. Did you mean 'smart'?"}
+
+
+@pytest.mark.parametrize("pattern", ["*", "openai/gpt-*"])
+def test_a_key_is_refused_a_wildcard_that_would_match_nothing(pattern):
+    key = ClientKey(name="ci", models=[pattern])
+    key.set_secret()
+    assert "only wildcard" in errors(key)["models"]
