@@ -7,29 +7,30 @@ from django.shortcuts import get_object_or_404
 from django.urls import URLPattern
 from django.utils.html import format_html
 
-from evidence.admin.base import MAY_RUN, ReadOnlyAdmin, report_file
+from evidence.admin.base import MAY_RUN, ProbePage
 from evidence.models import ProbeRun
 from evidence.probes.findings import findings
-from evidence.probes.reports import short_commit
+from evidence.probes.reports import download, short_commit
 from evidence.probes.runs import mark_dead_runs
 from evidence.probes.scenarios import SCENARIOS
+from providers.pages import ReadOnlyPage, clipped
 
 
 @admin.display(description="status", ordering="status")
 def status_label(run: ProbeRun) -> str:
-    return format_html('<span class="probe-label probe-{}">{}</span>', run.status, run.get_status_display())
+    return format_html('<span class="t-badge probe-{}">{}</span>', run.status, run.get_status_display())
 
 
 @admin.register(ProbeRun)
-class RunAdmin(ReadOnlyAdmin):
-    list_display = ["__str__", status_label, "created_at", "target_list", "schedule", "started_by", "code"]
+class RunPage(ProbePage, ReadOnlyPage):
+    intro = "Each time that the merge probe was asked for: on the Evidence page, by a schedule or by the command."
+    list_display = ["__str__", status_label, "asked", "target_list", "schedule", "started_by", "code"]
     list_filter = ["status", "schedule"]
-    list_before_template = "evidence/opt_in.html"
 
     def get_urls(self) -> list[URLPattern]:
         return [
-            self.route("start/", self.start, "POST", MAY_RUN),
-            self.route("<int:pk>/report.<str:suffix>", self.report, "GET", "evidence.view_proberun"),
+            self.view_url("POST", "start/", self.start_view, MAY_RUN),
+            self.view_url("GET", "<int:pk>/report.<str:suffix>", self.report_view, "evidence.view_proberun"),
             *super().get_urls(),
         ]
 
@@ -45,17 +46,21 @@ class RunAdmin(ReadOnlyAdmin):
         if run is None:
             raise Http404
         shown = {"status": status_label(run), "findings": findings(run), "scenarios": SCENARIOS}
-        return self.page(request, "evidence/run.html", title=str(run), original=run, run=run, **shown)
+        return self.render(request, "evidence/run.html", title=str(run), original=run, run=run, **shown)
 
-    def start(self, request: HttpRequest) -> HttpResponse:
+    def start_view(self, request: HttpRequest) -> HttpResponse:
         return self.start_run(request, request.POST.get("targets", ""))
 
-    def report(self, request: HttpRequest, pk: int, suffix: str) -> HttpResponse:
-        return report_file(get_object_or_404(ProbeRun, pk=pk).results.all(), f"probe-run-{pk}", suffix)
+    def report_view(self, request: HttpRequest, pk: int, suffix: str) -> HttpResponse:
+        return download(get_object_or_404(ProbeRun, pk=pk).results.all(), f"probe-run-{pk}", suffix)
+
+    @admin.display(description="asked for (UTC)", ordering="created_at")
+    def asked(self, run: ProbeRun) -> str:
+        return f"{run.created_at:%Y-%m-%d %H:%M:%S}"
 
     @admin.display(description="targets")
     def target_list(self, run: ProbeRun) -> str:
-        return ", ".join(run.targets)
+        return clipped(", ".join(run.targets))
 
     @admin.display(description="commit")
     def code(self, run: ProbeRun) -> str:

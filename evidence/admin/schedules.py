@@ -1,35 +1,24 @@
-from typing import Any
-
 from django import forms
 from django.contrib import admin
 from django.http import HttpRequest, HttpResponse
-from django.shortcuts import get_object_or_404
 from django.urls import URLPattern, reverse
 from django.utils import timezone
 from django.utils.html import format_html
 from unfold.widgets import UnfoldAdminTextareaWidget
 
-from evidence.admin.base import MAY_RUN, ProbeAdmin
+from evidence.admin.base import MAY_RUN, ProbePage
 from evidence.admin.runs import status_label
 from evidence.models import ProbeRun, ProbeSchedule
 from evidence.probes.cron import next_due
 from evidence.probes.names import Refused
 from evidence.probes.targets import resolve
-
-
-class TargetLines(forms.Field):
-    widget = UnfoldAdminTextareaWidget(attrs={"rows": 4, "placeholder": "llamacpp/my-model"})
-
-    def prepare_value(self, value: Any) -> Any:
-        return "\n".join(value) if isinstance(value, list) else value
-
-    def to_python(self, value: Any) -> list[str]:
-        return str(value or "").split()
+from providers.pages import NameLines, row_button
 
 
 class ScheduleForm(forms.ModelForm[ProbeSchedule]):
-    targets = TargetLines(
-        help_text="One provider/model or connection/model per line. Each costs 8 short requests per run."
+    targets = NameLines(
+        widget=UnfoldAdminTextareaWidget({"rows": 4, "placeholder": "llamacpp/my-model"}),
+        help_text="One provider/model or connection/model per line. Each costs 8 short requests per run.",
     )
 
     class Meta:
@@ -38,19 +27,20 @@ class ScheduleForm(forms.ModelForm[ProbeSchedule]):
 
 
 @admin.register(ProbeSchedule)
-class ScheduleAdmin(ProbeAdmin):
+class SchedulePage(ProbePage):
+    intro = "A schedule repeats the merge probe, so that you notice when a provider or a chat template changes."
     form = ScheduleForm
     list_display = ["name", "target_list", "cron", "next_run", "last_run"]
-    list_before_template = change_form_outer_before_template = "evidence/opt_in.html"
+    viewer_fields = ["name", "target_list", "cron", "enabled"]
+    change_form_outer_before_template = "evidence/opt_in.html"
 
     def get_list_display(self, request: HttpRequest) -> list[str]:
         return [*self.list_display, "run_button"] if request.user.has_perm(MAY_RUN) else self.list_display
 
     def get_urls(self) -> list[URLPattern]:
-        return [self.route("<int:pk>/run/", self.run, "POST", MAY_RUN), *super().get_urls()]
+        return [self.button_url(self.run_view, MAY_RUN), *super().get_urls()]
 
-    def run(self, request: HttpRequest, pk: int) -> HttpResponse:
-        schedule = get_object_or_404(ProbeSchedule, pk=pk)
+    def run_view(self, request: HttpRequest, schedule: ProbeSchedule) -> HttpResponse:
         return self.start_run(request, schedule.targets, schedule.name)
 
     @admin.display(description="targets")
@@ -59,7 +49,7 @@ class ScheduleAdmin(ProbeAdmin):
         try:
             resolve(schedule.targets)
         except Refused as refusal:
-            return format_html('<div>{}<p class="probe-bad">A run would be refused. {}</p></div>', names, refusal)
+            return format_html('<div>{}<p class="t-bad">A run would be refused. {}</p></div>', names, refusal)
         return names
 
     def next_run(self, schedule: ProbeSchedule) -> str:
@@ -70,10 +60,8 @@ class ScheduleAdmin(ProbeAdmin):
         if run is None:
             return "None yet"
         url = reverse("admin:evidence_proberun_change", args=[run.pk])
-        return format_html('<a class="probe-link" href="{}">{}</a>&nbsp;{}', url, run, status_label(run))
+        return format_html('<a class="t-link" href="{}">{}</a>&nbsp;{}', url, run, status_label(run))
 
     @admin.display(description="")
     def run_button(self, schedule: ProbeSchedule) -> str:
-        """It posts the list's own form, for its CSRF token."""
-        url = reverse("admin:evidence_probeschedule_run", args=[schedule.pk])
-        return format_html('<button class="probe-button" formaction="{}">Run now</button>', url)
+        return row_button("Run now", reverse("admin:evidence_probeschedule_run", args=[schedule.pk]))

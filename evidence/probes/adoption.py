@@ -19,6 +19,9 @@ def adopt(evidence: Evidence) -> ModelProfile:
     return ModelProfile.objects.update_or_create(connection=connection, name=evidence.model, defaults=adopted)[0]
 
 
-def withdraw(profile: ModelProfile) -> None:
+def withdraw(profile: ModelProfile) -> str:
+    """Returns what was done, in words."""
+    done = f"Withdrew the override that {profile} had from probe run {profile.adopted_run}."
     profile.adopted_merge = profile.adopted_run = None
     profile.save(update_fields=["adopted_merge", "adopted_run"])
+    return done

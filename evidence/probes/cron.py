@@ -32,7 +32,8 @@ def cron_fields(line: str) -> dict[str, str]:
             fields["day_of_week"] = ",".join(map(str, sorted(days)))
         crontab(**fields)
     except (ValueError, ParseException) as error:
-        raise ValueError(f"This is not a cron line: {' '.join(str(error).split())}") from None
+        cause = " ".join(str(error).split()).replace("weekday literal", "value")  # Celery says that of every field
+        raise ValueError(f"This is not a cron line: {cause}") from None
     return fields
 
 

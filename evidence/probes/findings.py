@@ -9,7 +9,7 @@ from django.db.models.functions import RowNumber
 from django.urls import reverse
 
 from evidence.models import ProbeResult, ProbeRun
-from evidence.probes.readings import Evidence, Pair, Reading, evidence_in
+from evidence.probes.readings import WEAK_SIGN, Evidence, Pair, Reading, evidence_in
 from evidence.probes.runs import mark_dead_runs
 from evidence.probes.scenarios import CONTROL
 from providers.models import Connection, ModelProfile
@@ -67,7 +67,9 @@ class Finding:
         if Reading.AGAINST in readings:
             return "Merging is on, but this model rejects merged messages." if self.flag.on else ""
         if Reading.SUSPECT in readings and not self.flag.on:
-            return "Merging is off, and this model may drop an unmerged message silently."
+            weak = all(cell.pair.weak for cell in self.cells if cell.standing is Reading.SUSPECT)
+            caveat = f" ({WEAK_SIGN})" if weak else ""
+            return f"Merging is off, and this model may drop an unmerged message silently{caveat}."
         return ""
 
     @property

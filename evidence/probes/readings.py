@@ -12,6 +12,7 @@ Outcome, Variant = ProbeResult.Outcome, ProbeResult.Variant
 
 # Keeping a boundary adds tokens, and losing one of the probe's messages takes away some twenty.
 CLEARLY_FEWER_TOKENS = 5
+WEAK_SIGN = "a weak sign: the control missed its marker too"
 _UNSENT = (Outcome.NOT_APPLICABLE, Outcome.SETUP_ERROR)
 
 
@@ -31,6 +32,7 @@ class Pair:
     preserve: ProbeResult | None
     merge: ProbeResult | None
     controlled: bool  # both control requests were accepted
+    control_marked: bool  # and both returned their marker
 
     @property
     def rows(self) -> list[ProbeResult]:
@@ -54,19 +56,28 @@ class Pair:
         return Reading.INCONCLUSIVE
 
     @property
+    def weak(self) -> bool:
+        """Only the markers hint at a dropped message, and this model misses them even where none can be dropped."""
+        return self.reading is Reading.SUSPECT and not self.control_marked and not _counted_fewer(*self.rows)
+
+    @property
     def in_words(self) -> str:
         if self.outcomes[0] in _UNSENT:
             return ""
         if self.reading and not self.controlled:
             return f"{self.reading}: the control was not accepted"
+        if self.weak:
+            return f"{self.reading} ({WEAK_SIGN})"
         if self.scenario is LATE_SYSTEM and Outcome.ROLE_REJECTED in self.outcomes:
             return "May take no late system message, which merging cannot cure"
         return self.reading or ""
 
 
 def _seems_dropped(preserve: ProbeResult, merge: ProbeResult) -> bool:
-    if merge.markers_ok and not preserve.markers_ok:
-        return True
+    return bool(merge.markers_ok and not preserve.markers_ok) or _counted_fewer(preserve, merge)
+
+
+def _counted_fewer(preserve: ProbeResult, merge: ProbeResult) -> bool:
     kept, joined = preserve.input_tokens, merge.input_tokens
     return bool(kept and joined and joined - kept >= CLEARLY_FEWER_TOKENS)
 
@@ -116,4 +127,5 @@ def evidence_in(results: Iterable[ProbeResult]) -> Iterator[Evidence]:
             for scenario in SCENARIOS
         }
         controlled = all(row and row.outcome == Outcome.ACCEPTED for row in both[CONTROL])
-        yield Evidence(*key, [Pair(scenario, *pair, controlled) for scenario, pair in both.items()])
+        marked = all(row and row.markers_ok for row in both[CONTROL])
+        yield Evidence(*key, [Pair(scenario, *pair, controlled, marked) for scenario, pair in both.items()])

@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterable
 
 import msgspec
+from django.http import Http404, HttpResponse
+from django.utils.http import content_disposition_header
 
 from evidence.models import ProbeResult
 from evidence.probes.readings import Evidence, Pair, evidence_in
@@ -12,6 +14,7 @@ FIELDS = (
     *("date", "commit", "provider", "connection", "model", "api_path", "scenario", "variant", "requests", "blocked"),
     *("status", "outcome", "stream_end", "markers_ok", "input_tokens", "output_tokens", "notes"),
 )
+JSON_LINES, MARKDOWN = "application/jsonl", "text/markdown"
 NOT_ESTABLISHED = "No probe has run, so whether merging is needed is not established."
 
 _COLUMNS = ("Date", "Commit", "Provider/model", "Endpoint", "Scenario", "Preserve", "Merge", "Notes")
@@ -30,6 +33,15 @@ def markdown(results: Iterable[ProbeResult]) -> str:
         return f"{NOT_ESTABLISHED}\n"
     escaped = [[_MARKUP.sub(r"\\\g<0>", cell) for cell in line] for line in lines]
     return "".join(f"| {' | '.join(line)} |\n" for line in (_COLUMNS, ["---"] * len(_COLUMNS), *escaped))
+
+
+def download(results: Iterable[ProbeResult], stem: str, suffix: str) -> HttpResponse:
+    formats = {"jsonl": (json_lines, JSON_LINES), "md": (markdown, MARKDOWN)}
+    if suffix not in formats:
+        raise Http404
+    render, media_type = formats[suffix]
+    headers = {"content-disposition": content_disposition_header(True, f"{stem}.{suffix}")}
+    return HttpResponse(render(results), f"{media_type}; charset=utf-8", headers=headers)
 
 
 def plain_table(results: Iterable[ProbeResult]) -> str:

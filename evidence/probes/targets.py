@@ -1,6 +1,5 @@
 """From a list of names to the connections that they mean."""
 
-import difflib
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -9,6 +8,7 @@ from urllib.parse import urlsplit
 from evidence.probes.names import Refused, target_names
 from providers.catalog import CATALOG, CHAT, Provider
 from providers.models import Connection
+from providers.rules import suggestion
 
 _VERSION = re.compile(r"v\d{1,2}((alpha|beta)\d?)?")
 _COMMON_SEGMENTS = {"accounts", "ai", "deployments", "llama.cpp", "locations", "projects", "vllm"}.union(
@@ -54,8 +54,7 @@ def _resolve(name: str, connections: dict[str, Connection]) -> Target:
             raise Refused(f"{name}: only built-in providers can be probed, and {head} is a custom connection.")
         return Target(connection.catalog_entry, connection, model)
     if head not in CATALOG:
-        near = difflib.get_close_matches(head.lower(), [*connections, *CATALOG], n=1)
-        hint = f" Did you mean {near[0]}?" if near else ""
+        hint = suggestion(head, [*connections, *CATALOG])
         raise Refused(f"{name}: {head} is neither a connection nor a built-in provider.{hint}")
     own = [connection for connection in connections.values() if connection.provider == head]
     if len(own) > 1:

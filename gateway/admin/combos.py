@@ -7,15 +7,16 @@ from django.contrib import admin
 from django.core.exceptions import PermissionDenied
 from django.db.models import QuerySet
 from django.http import HttpRequest, JsonResponse
-from django.urls import URLPattern, path
+from django.urls import URLPattern
 from django.utils.html import format_html, format_html_join
 from unfold import widgets
 
 from combos.models import Combo
 from gateway.admin import health
-from gateway.admin.base import TargetedPage, badge
 from gateway.admin.snippets import snippets
+from gateway.admin.targeted import TargetedPage
 from gateway.admin.targets import TargetInline
+from providers.pages import badge
 
 _LISTED_TARGETS = 4
 
@@ -72,11 +73,9 @@ class ComboPage(TargetedPage):
     change_form_template = "turnout/combo.html"
     list_display = ["name", "order", "members"]
     search_fields = ["name", "targets__target"]
-    list_per_page = 50
 
     def get_urls(self) -> list[URLPattern]:
-        view = self.admin_site.admin_view(self.health_view)
-        return [path("health/", view, name="combos_combo_health"), *super().get_urls()]
+        return [self.view_url("GET", "health/", self.health_view), *super().get_urls()]
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Combo]:
         return Combo.objects.prefetch_related("targets")

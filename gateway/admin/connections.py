@@ -11,17 +11,18 @@ from django.db import transaction
 from django.forms import ModelForm
 from django.http import Http404, HttpRequest, HttpResponse, JsonResponse
 from django.shortcuts import render
-from django.urls import URLPattern, path
+from django.urls import URLPattern
 from django.utils.html import format_html
 from django.views.decorators.debug import sensitive_post_parameters
 
 from combos.models import Target
 from gateway.admin import health, quirks
-from gateway.admin.base import TargetedPage, badge, clipped
 from gateway.admin.connection_form import ConnectionForm, free_name
+from gateway.admin.targeted import TargetedPage
 from providers import checkup
 from providers.catalog import CATALOG
 from providers.models import Connection, Revision
+from providers.pages import badge, clipped
 from providers.secrets import WrongSecretKey
 from providers.transport import Transport
 from providers.upstream import Account
@@ -56,13 +57,12 @@ class ConnectionPage(TargetedPage):
     change_form_outer_before_template = "turnout/connection_checkup.html"
     list_display = ["name", "provider", "address", "listed", "state"]
     search_fields = ["name", "provider", "base_url"]
-    list_per_page = 50
 
     def get_urls(self) -> list[URLPattern]:
         return [
-            path("defaults/", self.admin_site.admin_view(self.defaults_view), name="providers_connection_defaults"),
-            self.button_url("test", self.test_view, needs="change"),
-            self.button_url("fetch", self.fetch_view, needs="change"),
+            self.view_url("POST", "defaults/", self.defaults_view),
+            self.button_url(self.test_view, "providers.change_connection"),
+            self.button_url(self.fetch_view, "providers.change_connection"),
             *super().get_urls(),
         ]
 

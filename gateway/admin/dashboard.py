@@ -9,9 +9,9 @@ from django.utils import timezone
 from combos.models import Target
 from evidence.probes.findings import needing_attention
 from gateway.admin import traffic
-from gateway.admin.base import may
 from gateway.models import ClientKey
 from providers.models import Connection, Cooldown, Lockout
+from providers.pages import may
 
 _MOST_HOLDS = 8
 

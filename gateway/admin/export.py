@@ -9,10 +9,10 @@ from asgiref.sync import sync_to_async
 from django.contrib.admin.options import IncorrectLookupParameters
 from django.core.exceptions import BadRequest, PermissionDenied
 from django.http import HttpRequest, StreamingHttpResponse
-from django.urls import URLPattern, path
+from django.urls import URLPattern
 from unfold.paginator import InfinitePaginator
 
-from gateway.admin.base import ReadOnlyPage
+from providers.pages import ReadOnlyPage
 from providers.wire.json import to_text
 
 _BATCH = 1000
@@ -24,13 +24,11 @@ class ExportablePage(ReadOnlyPage):
 
     exportable = True
     paginator = InfinitePaginator
-    list_per_page = 50
     show_full_result_count = False
     actions = None
 
     def get_urls(self) -> list[URLPattern]:
-        name = f"{self.opts.app_label}_{self.opts.model_name}_export"
-        return [path("export/", self.admin_site.admin_view(self.export_view), name=name), *super().get_urls()]
+        return [self.view_url("GET", "export/", self.export_view), *super().get_urls()]
 
     def export_view(self, request: HttpRequest) -> StreamingHttpResponse:
         if not self.has_view_permission(request):

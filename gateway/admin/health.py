@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from django.db.models import QuerySet
 
+from combos.models import Combo
 from gateway.templatetags.figures import time_left
 from providers.models import Connection, HoldRow
 
@@ -17,6 +18,7 @@ class State(NamedTuple):
 
 
 READY = State("Ready", "good", "Nothing holds it.")
+_NESTED = State("Combo", "plain", "Its own targets stand in here.")
 
 
 def with_holds(connections: QuerySet[Connection]) -> QuerySet[Connection]:
@@ -39,15 +41,17 @@ def of_targets(targets: Iterable[str]) -> dict[str, State]:
     for connection in with_holds(named):
         by_name[connection.name] = [connection]
         by_provider[connection.provider].append(connection)
+    combos = set(Combo.objects.filter(name__in=sources).values_list("name", flat=True))
     return {
-        target: _of_target(target, by_name.get(source) or by_provider[source]) for target, source in sources.items()
+        target: _NESTED if target in combos else _of_target(target, by_name.get(source) or by_provider[source])
+        for target, source in sources.items()
     }
 
 
 def _of_target(target: str, connections: list[Connection]) -> State:
     _, slash, model = target.partition("/")
     if not slash:
-        return State("Combo", "plain", "Its own targets stand in here.")
+        return State("No such combo", "bad", "It is skipped until there is one. A model is written connection/model.")
     states = [_of_model(connection, model) for connection in connections]
     if len(states) <= 1:
         return states[0] if states else State("No connection", "bad", "This provider has no connection.")

@@ -9,9 +9,9 @@ from django.shortcuts import redirect
 from django.urls import URLPattern, reverse
 from django.utils.html import format_html
 
-from gateway.admin.base import ReadOnlyPage, badge, row_button
 from gateway.templatetags.figures import moment, time_left
 from providers.models import Cooldown, HoldRow, Lockout
+from providers.pages import ReadOnlyPage, badge, row_button
 
 
 class HoldPage(ReadOnlyPage):
@@ -23,10 +23,14 @@ class HoldPage(ReadOnlyPage):
         return ["held", "why", "left", "began", *(["button"] if self.has_clear_permission(request) else [])]
 
     def get_urls(self) -> list[URLPattern]:
-        return [self.button_url("clear", self.clear_view, needs="delete"), *super().get_urls()]
+        return [self.button_url(self.clear_view, self.clear_permission), *super().get_urls()]
+
+    @property
+    def clear_permission(self) -> str:
+        return f"providers.delete_{self.opts.model_name}"
 
     def has_clear_permission(self, request: HttpRequest) -> bool:
-        return request.user.has_perm(f"providers.delete_{self.opts.model_name}")
+        return request.user.has_perm(self.clear_permission)
 
     def clear_view(self, request: HttpRequest, hold: HoldRow) -> HttpResponse:
         self.clear_selected(request, self.model.objects.filter(pk=hold.pk))

@@ -12,12 +12,12 @@ from django.utils import timezone
 from django.utils.html import format_html
 from unfold import widgets
 
-from combos.models import Combo
-from gateway.admin.base import Page, badge, clipped
+from combos.models import Combo, stored_directory
 from gateway.admin.snippets import snippets
 from gateway.limits.spend import current_spend
 from gateway.models import ClientKey
 from gateway.templatetags.figures import compact, usd
+from providers.pages import NameLines, Page, badge, clipped
 
 Period = ClientKey.Period
 
@@ -25,20 +25,10 @@ _LIMITS = ["requests_per_minute", "tokens_per_minute", "budget_usd", "budget_per
 _PERIOD_WORDS = {Period.DAY.value: "today", Period.MONTH.value: "this month", Period.TOTAL.value: "in total"}
 
 
-class _NamesField(forms.Field):
-    widget = widgets.UnfoldAdminTextareaWidget({"rows": 3, "data-picker": "lines", "placeholder": "Every model"})
-
-    def prepare_value(self, value: object) -> object:
-        return "\n".join(value) if isinstance(value, list) else value
-
-    def to_python(self, value: str | None) -> list[str]:
-        names = (name.strip() for name in (value or "").replace(",", "\n").splitlines())
-        return list(dict.fromkeys(filter(None, names)))
-
-
 class KeyForm(forms.ModelForm[ClientKey]):
-    models = _NamesField(
+    models = NameLines(
         label="Allowed models",
+        widget=widgets.UnfoldAdminTextareaWidget({"rows": 3, "data-picker": "lines", "placeholder": "Every model"}),
         required=False,
         help_text="One on each line: a combo, <code>connection/model</code>, <code>provider/model</code>, or "
         "<code>connection/*</code> for all its models. Empty allows everything.",
@@ -62,12 +52,11 @@ class ClientKeyPage(Page):
     list_display = ["name", "hint", "allowed", "limits", "spend", "state"]
     search_fields = ["name"]
     actions = ["revoke_selected"]
-    list_per_page = 50
 
     def get_urls(self) -> list[URLPattern]:
         return [
-            self.button_url("revoke", self.revoke_view, needs="change"),
-            self.button_url("regenerate", self.regenerate_view, needs="change"),
+            self.button_url(self.revoke_view, "gateway.change_clientkey"),
+            self.button_url(self.regenerate_view, "gateway.change_clientkey"),
             *super().get_urls(),
         ]
 
@@ -85,6 +74,8 @@ class ClientKeyPage(Page):
         else:
             vars(key)["new_secret"] = key.set_secret()
             key.save()
+        for note in stored_directory().notes_on(key.models):
+            self.message_user(request, note, "warning")
 
     def response_add(self, request: HttpRequest, key: ClientKey, post_url_continue: str | None = None) -> HttpResponse:
         return self._show(request, key, vars(key)["new_secret"])
@@ -108,10 +99,11 @@ class ClientKeyPage(Page):
         self.message_user(request, "Revoked. Requests are refused within a second.", "success")
 
     def _show(self, request: HttpRequest, key: ClientKey, secret: str) -> HttpResponse:
+        """It answers the POST itself: a redirect would have to carry the secret in a cookie or a session."""
         names = key.models or Combo.objects.order_by("-id").values_list("name", flat=True)[:1]
         model = next((name for name in names if not name.endswith("/*")), "MODEL")
-        examples = snippets(request, model, secret)
-        return self.show_secret(request, title=f"The secret of the key {key}", secret=secret, snippets=examples)
+        title, examples = f"The secret of the key {key}", snippets(request, model, secret)
+        return self.render(request, "turnout/secret.html", title=title, secret=secret, snippets=examples)
 
     @admin.display(description="Allowed models")
     def allowed(self, key: ClientKey) -> str:

@@ -10,10 +10,10 @@ from django.utils.html import format_html
 
 from evidence.models import RequestLog
 from gateway.admin import filters
-from gateway.admin.base import badge, two_lines
 from gateway.admin.export import ExportablePage
 from gateway.admin.timeline import timeline
 from gateway.templatetags.figures import compact, milliseconds, moment, usd
+from providers.pages import badge, two_lines
 
 
 @admin.register(RequestLog)

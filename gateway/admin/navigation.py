@@ -5,8 +5,8 @@ from typing import Any
 from django.http import HttpRequest
 from django.urls import reverse
 
-from gateway.admin.base import may
 from gateway.admin.playground import PERMISSION as PLAYGROUND_PERMISSION
+from providers.pages import may
 
 Link = tuple[str, str, str, str]  # title, icon, URL name, permission
 
@@ -39,6 +39,7 @@ _GROUPS: dict[str, list[Link]] = {
         _list("Users", "person", "auth.user"),
         _list("Groups", "group", "auth.group"),
         _list("API tokens", "token", "authtoken.tokenproxy"),
+        ("API reference", "api", "api-docs", ""),
         _list("History", "history", "admin.logentry"),
     ],
 }

@@ -6,9 +6,9 @@ from itertools import islice
 from django.http import HttpRequest, JsonResponse
 
 from combos.models import Combo
-from gateway.admin.base import may
 from providers import demo
 from providers.models import Connection, ModelProfile
+from providers.pages import may
 
 _MOST = 200
 

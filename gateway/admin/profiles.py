@@ -9,8 +9,8 @@ from django.urls import URLPattern
 
 from evidence.probes.adoption import withdraw
 from gateway.admin import quirks
-from gateway.admin.base import Page, clipped
 from providers.models import ModelProfile
+from providers.pages import Page, clipped
 
 _PRICES = ["input_price", "output_price", "cache_read_price", "cache_write_price"]
 _LIMITS = ["context_window", "max_output_tokens"]
@@ -51,16 +51,13 @@ class ModelProfilePage(Page):
     list_display = ["name", "connection", "context_window", "input_price", "output_price", "own_quirks"]
     list_select_related = ["connection"]
     search_fields = ["name", "connection__name"]
-    list_per_page = 50
 
     def get_urls(self) -> list[URLPattern]:
-        return [self.button_url("withdraw", self.withdraw_view, needs="change"), *super().get_urls()]
+        return [self.button_url(self.withdraw_view, "providers.change_modelprofile"), *super().get_urls()]
 
     def withdraw_view(self, request: HttpRequest, profile: ModelProfile) -> HttpResponse:
         if profile.adopted_merge is not None:
-            self.log_change(request, profile, f"Cleared the override adopted from probe run {profile.adopted_run}.")
-            withdraw(profile)
-            self.message_user(request, "The adopted override is cleared.", "success")
+            self.report_change(request, profile, withdraw(profile))
         return redirect("admin:providers_modelprofile_change", profile.pk)
 
     @admin.display(description="Quirks")

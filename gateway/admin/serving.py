@@ -12,8 +12,8 @@ from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_POST
 
-from gateway.admin.base import may
 from gateway.node import Node
+from providers.pages import may
 
 View = Callable[..., Coroutine[Any, Any, HttpResponseBase]]
 

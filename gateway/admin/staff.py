@@ -9,8 +9,8 @@ from django.contrib.auth.models import Group, Permission, User
 from django.http import HttpRequest
 from unfold import forms
 
-from gateway.admin.base import Page, ReadOnlyPage, clipped
 from gateway.templatetags.figures import moment
+from providers.pages import Page, ReadOnlyPage, clipped
 
 admin.site.unregister([User, Group])
 
@@ -54,7 +54,6 @@ class HistoryPage(ReadOnlyPage):
     list_display_links = None
     list_select_related = ["user", "content_type"]
     search_fields = ["object_repr", "user__username"]
-    list_per_page = 50
     actions = None
 
     @admin.display(description="When (UTC)")

@@ -12,7 +12,7 @@ from unfold.forms import PaginationInlineFormSet
 
 from combos.models import Target, directory_with
 from gateway.admin import health
-from gateway.admin.base import badge
+from providers.pages import badge
 
 
 class TargetRows(PaginationInlineFormSet):  # type: ignore[misc]
@@ -46,10 +46,12 @@ class TargetInline(TabularInline):  # type: ignore[misc]
 
     model = Target
     formset = TargetRows
-    fields = ["target", "weight", "state", "move"]
     readonly_fields = ["state", "move"]
     hide_title = True
     template_before = "turnout/targets_help.html"
+
+    def get_fields(self, request: HttpRequest, obj: object = None) -> list[str]:
+        return ["target", "weight", "state", *(["move"] if self.has_change_permission(request, obj) else [])]
 
     def get_extra(self, request: HttpRequest, obj: object = None, **_: object) -> int:
         return 0 if obj else 2

@@ -14,8 +14,8 @@ from django.urls import URLPattern, reverse
 from rest_framework.authtoken import admin as stock_pages  # noqa: F401  (so that there is one to replace)
 from rest_framework.authtoken.models import Token, TokenProxy
 
-from gateway.admin.base import Page, row_button
 from gateway.templatetags.figures import moment
+from providers.pages import Page, row_button
 
 admin.site.unregister(TokenProxy)
 
@@ -33,7 +33,7 @@ class TokenPage(Page):
 
     def get_urls(self) -> list[URLPattern]:
         kept = [url for url in super().get_urls() if str(url.name).endswith(("_changelist", "_add"))]
-        return [*kept, self.button_url("revoke", self.revoke_view, needs="delete")]
+        return [*kept, self.button_url(self.revoke_view, "authtoken.delete_tokenproxy")]
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Any]:
         return TokenProxy.objects.filter(user__in=_manageable_users(request))
@@ -55,12 +55,11 @@ class TokenPage(Page):
     def response_add(self, request: HttpRequest, token: Token, post_url_continue: str | None = None) -> HttpResponse:
         example = f"curl -H 'Authorization: Bearer {token.key}' {request.build_absolute_uri('/api/')}"
         title = f"The API token of {token.user}"
-        return self.show_secret(request, title=title, secret=token.key, snippets={"curl": example})
+        return self.render(request, "turnout/secret.html", title=title, secret=token.key, snippets={"curl": example})
 
     def revoke_view(self, request: HttpRequest, token: Token) -> HttpResponse:
         Token.objects.filter(user=token.user).delete()
-        self.log_change(request, token.user, "Revoked the API token.")
-        self.message_user(request, f"Revoked the token of {token.user}.", "success")
+        self.report_change(request, token.user, f"Revoked the API token of {token.user}.")
         return redirect("admin:authtoken_tokenproxy_changelist")
 
     def ends_in(self, token: Token) -> str:

@@ -8,9 +8,9 @@ from django.http import HttpRequest, HttpResponse
 
 from evidence.models import DailyUsage
 from gateway.admin import filters
-from gateway.admin.base import two_lines
 from gateway.admin.export import ExportablePage
 from gateway.templatetags.figures import compact, usd
+from providers.pages import two_lines
 
 _SUMMED = ("requests", "errors", "input_tokens", "output_tokens", "cost_usd", "unpriced")
 

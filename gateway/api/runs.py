@@ -1,7 +1,6 @@
 """Runs of the merge probe and their results, which are never edited."""
 
 from django.http import HttpResponse
-from django.utils.http import content_disposition_header
 from drf_spectacular.utils import extend_schema
 from rest_framework import mixins
 from rest_framework.decorators import action
@@ -12,8 +11,6 @@ from evidence.models import ProbeResult, ProbeRun
 from evidence.probes import reports
 from gateway.api import serializers
 from gateway.api.base import Resource
-
-_JSON_LINES, _MARKDOWN = "application/jsonl", "text/markdown"
 
 
 class Runs(mixins.ListModelMixin, mixins.RetrieveModelMixin, Resource[ProbeRun]):
@@ -26,22 +23,17 @@ class Runs(mixins.ListModelMixin, mixins.RetrieveModelMixin, Resource[ProbeRun])
     def perform_content_negotiation(self, request: Request, force: bool = False) -> tuple[BaseRenderer, str]:
         return super().perform_content_negotiation(request, force=True)  # a report is not the JSON that DRF offers
 
-    @extend_schema(responses={(200, _JSON_LINES): str})
+    @extend_schema(responses={(200, reports.JSON_LINES): str})
     @action(detail=True)
     def jsonl(self, request: Request, pk: str) -> HttpResponse:
         """The run's report, with a line for each target, scenario and variant."""
-        return _download(reports.json_lines(self.get_object().results.all()), _JSON_LINES, f"probe-run-{pk}.jsonl")
+        return reports.download(self.get_object().results.all(), f"probe-run-{pk}", "jsonl")
 
-    @extend_schema(responses={(200, _MARKDOWN): str})
+    @extend_schema(responses={(200, reports.MARKDOWN): str})
     @action(detail=True)
     def markdown(self, request: Request, pk: str) -> HttpResponse:
         """The run as a table, with preserve and merge side by side."""
-        return _download(reports.markdown(self.get_object().results.all()), _MARKDOWN, f"probe-run-{pk}.md")
-
-
-def _download(text: str, media_type: str, name: str) -> HttpResponse:
-    headers = {"Content-Disposition": content_disposition_header(True, name)}
-    return HttpResponse(text, f"{media_type}; charset=utf-8", headers=headers)
+        return reports.download(self.get_object().results.all(), f"probe-run-{pk}", "md")
 
 
 class Results(mixins.ListModelMixin, Resource[ProbeResult]):

@@ -58,14 +58,9 @@ def test_a_button_needs_a_post_a_csrf_token_and_its_permission(set_up, staff, vi
 
 def test_staff_with_no_permission_learn_nothing(set_up, staff):
     nobody = staff()
-    for path in (
-        f"{LOG}export/",
-        f"{USAGE}export/",
-        f"{COMBOS}health/",
-        f"{CONNECTIONS}defaults/",
-        "/admin/playground/",
-    ):
+    for path in (f"{LOG}export/", f"{USAGE}export/", f"{COMBOS}health/", "/admin/playground/"):
         assert nobody.get(path).status_code == 403
+    assert nobody.post(f"{CONNECTIONS}defaults/").status_code == 403
     assert nobody.get("/admin/suggestions/").json() == {"names": []}
     assert not re.search("demo|Requests|Connections", text(nobody, "/admin/"))
 
@@ -85,10 +80,6 @@ def test_not_even_a_superuser_can_edit_the_log(set_up, admin):
     row = f"{LOG}{RequestLog.objects.get().pk}"
     for path in (f"{LOG}add/", f"{row}/change/", f"{row}/delete/"):
         assert admin.post(path, {"post": "yes"}).status_code == 403
-
-
-def test_beats_own_pages_are_hidden(admin):
-    assert admin.get("/admin/django_celery_beat/periodictask/").status_code == 404
 
 
 def test_a_new_user_is_staff_and_can_be_deleted_with_their_token_unseen(admin):

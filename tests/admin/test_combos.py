@@ -46,6 +46,13 @@ def test_a_bad_combo_is_refused(admin, smart, changes, error):
     assert targets() == ["a/one", "a/two"]
 
 
+def test_a_combo_that_is_yet_to_be_made_is_marked_and_skipped(admin, smart, gateway):
+    saved(admin, smart, targets__0__target="backup")
+    assert "backup No such combo" in text(admin, COMBOS)
+    gateway.configure()
+    assert gateway.client().post("smart").headers["x-turnout-target"] == "a/two"
+
+
 def test_the_permission_to_change_a_combo_covers_its_targets(staff, smart):
     saved(staff("change_combo"), smart, targets__0__target="a/new")
     assert targets() == ["a/new", "a/two"]

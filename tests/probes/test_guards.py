@@ -65,7 +65,7 @@ class TestNothingIsDecryptedOrSent:
             ("box/m?", "wildcard"),
             ("custom/m", "built-in"),
             ("mine/m", "mine is a custom connection"),
-            ("lamacpp/m", "Did you mean llamacpp"),
+            ("lamacpp/m", "Did you mean 'llamacpp'"),
             ("box", "provider/model"),
             ("box/", "provider/model"),
             ("box/\x00", "printable"),

@@ -9,6 +9,7 @@ from tests.support.upstream import Error, Reply, Usage
 pytestmark = pytest.mark.django_db
 
 REJECTED = Error(400, "Roles must alternate")
+UNMARKED = Reply("No markers.", usage=Usage(input=60))
 NEEDED, BOTH, SUSPECT, AGAINST, INCONCLUSIVE = Reading
 
 
@@ -60,6 +61,20 @@ def test_there_is_no_reading_unless_both_controls_were_accepted(upstream, contro
     connect(upstream)
     upstream.script(*controls, REJECTED, obedient)
     assert read(run_on()) == ([None, INCONCLUSIVE, INCONCLUSIVE, None], None)
+
+
+@pytest.mark.parametrize(
+    ("control", "preserve", "weak"),
+    [("No marker.", UNMARKED, True), (obedient, UNMARKED, False), ("No marker.", counting(40), False)],
+)
+def test_lost_markers_are_called_a_weak_sign_if_the_control_lost_its_own(upstream, control, preserve, weak):
+    connect(upstream, quirks={"merge_messages": False})
+    upstream.script(control, control, preserve, counting(60), obedient)
+    run_on()
+    (finding,) = findings()
+    for words in (finding.cells[1].pair.in_words, finding.conflict):
+        assert "drop" in words
+        assert ("the control missed its marker too" in words) == weak
 
 
 def test_a_rejected_late_system_message_says_nothing_of_the_flag(upstream):

@@ -2,8 +2,7 @@ from pathlib import Path
 from typing import Any
 
 from django.conf import settings
-from django.core.management import BaseCommand, CommandError, CommandParser, call_command
-from django.db import connection
+from django.core.management import BaseCommand, CommandError, CommandParser
 
 from evidence.models import ProbeRun
 from evidence.probes import reports
@@ -34,8 +33,6 @@ class Command(BaseCommand):
         if not targets.strip():
             raise CommandError("No targets were given. Name them with --targets or in TURNOUT_PROBE_TARGETS.")
         file = _writable(name) if (name := report or settings.PROBE_REPORT) else None
-        if ProbeRun._meta.db_table not in connection.introspection.table_names():
-            call_command("migrate", verbosity=0)
 
         run = open_run(targets, "command")
         try:

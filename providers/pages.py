@@ -1,19 +1,19 @@
-"""What the pages share: permission checks, buttons that POST, and the page that shows a secret once."""
+"""What all of the admin's pages share. It is here because both `evidence` and `gateway` have pages."""
 
 from collections.abc import Callable
 from typing import Any
 
+from django import forms
 from django.contrib import admin
-from django.core.exceptions import PermissionDenied, ValidationError
-from django.http import Http404, HttpRequest, HttpResponse, HttpResponseNotAllowed
-from django.shortcuts import redirect
+from django.core.exceptions import PermissionDenied
+from django.db.models import Model
+from django.http import Http404, HttpRequest, HttpResponse, HttpResponseBase
 from django.template.response import TemplateResponse
 from django.urls import URLPattern, path
 from django.utils.html import format_html
 from django.utils.safestring import SafeString
+from django.views.decorators.http import require_http_methods
 from unfold.admin import ModelAdmin
-
-from combos.models import check_unused
 
 
 class Page(ModelAdmin):  # type: ignore[misc]
@@ -22,6 +22,7 @@ class Page(ModelAdmin):  # type: ignore[misc]
     viewer_fields: list[str] = []  # for those who may not edit, to whom form-only fields would show as blanks
     list_before_template = "turnout/intro.html"
     list_filter_submit = True
+    list_per_page = 50
     show_facets = admin.ShowFacets.NEVER
 
     def get_fieldsets(self, request: HttpRequest, obj: Any = None) -> Any:
@@ -38,47 +39,40 @@ class Page(ModelAdmin):  # type: ignore[misc]
         _, counts, _, protected = super().get_deleted_objects(objs, request)
         return [str(row) for row in objs], counts, set(), protected
 
-    def button_url(self, name: str, view: Callable[[HttpRequest, Any], HttpResponse], needs: str) -> URLPattern:
-        """`<id>/<name>/` hands its object to `view`, on POST only, for those with the model permission `needs`."""
+    def view_url(
+        self, method: str, pattern: str, view: Callable[..., HttpResponseBase], *needs: str, name: str = ""
+    ) -> URLPattern:
+        """A URL under this model's, for staff with the permissions in `needs`. `NAME_view` gives it its name."""
 
-        def guarded(request: HttpRequest, object_id: str) -> HttpResponse:
-            if request.method != "POST":
-                return HttpResponseNotAllowed(["POST"])
-            if not request.user.has_perm(f"{self.opts.app_label}.{needs}_{self.opts.model_name}"):
+        @require_http_methods([method])
+        def guarded(request: HttpRequest, **arguments: Any) -> HttpResponseBase:
+            if not all(may(request, permission) for permission in needs):
                 raise PermissionDenied
-            if (instance := self.get_object(request, object_id)) is None:
+            return view(request, **arguments)
+
+        name = f"{self.opts.app_label}_{self.opts.model_name}_{name or view.__name__.removesuffix('_view')}"
+        staff_only: Callable[..., HttpResponse] = self.admin_site.admin_view(guarded)
+        return path(pattern, staff_only, name=name)
+
+    def button_url(self, view: Callable[[HttpRequest, Any], HttpResponse], *needs: str) -> URLPattern:
+        """A POST to `<id>/NAME/` hands that row to `NAME_view`."""
+
+        def with_row(request: HttpRequest, object_id: str) -> HttpResponse:
+            if (row := self.get_object(request, object_id)) is None:
                 raise Http404
-            return view(request, instance)
+            return view(request, row)
 
-        url_name = f"{self.opts.app_label}_{self.opts.model_name}_{name}"
-        return path(f"<int:object_id>/{name}/", admin.site.admin_view(guarded), name=url_name)
+        name = view.__name__.removesuffix("_view")
+        return self.view_url("POST", f"<int:object_id>/{name}/", with_row, *needs, name=name)
 
-    def show_secret(self, request: HttpRequest, **context: Any) -> HttpResponse:
-        """It answers the POST itself: a redirect would have to carry the secret in a cookie or a session."""
-        context |= self.admin_site.each_context(request) | {"opts": self.opts}
-        return TemplateResponse(request, "turnout/secret.html", context)
+    def report_change(self, request: HttpRequest, row: Model, done: str) -> None:
+        """To the history and to the user."""
+        self.log_change(request, row, done)
+        self.message_user(request, done, "success")
 
-
-class TargetedPage(Page):
-    """For rows that a combo may name as a target."""
-
-    next_step = ""
-    delete_confirmation_template = "turnout/delete.html"
-
-    def get_deleted_objects(self, objs: Any, request: HttpRequest) -> tuple[Any, ...]:
-        *summary, protected = super().get_deleted_objects(objs, request)
-        try:
-            check_unused(list(objs))
-        except ValidationError as error:
-            protected = error.messages
-        return *summary, protected
-
-    def response_add(self, request: HttpRequest, row: Any, post_url_continue: str | None = None) -> Any:
-        """Its own page is where the next step is."""
-        if "_save" not in request.POST or "_popup" in request.POST:
-            return super().response_add(request, row, post_url_continue)
-        self.message_user(request, f"Added {row}. {self.next_step}", "success")
-        return redirect(f"admin:{self.opts.app_label}_{self.opts.model_name}_change", row.pk)
+    def render(self, request: HttpRequest, template: str, **context: Any) -> TemplateResponse:
+        shared = self.admin_site.each_context(request) | {"opts": self.opts, "model_admin": self}
+        return TemplateResponse(request, template, shared | context)
 
 
 class ReadOnlyPage(Page):
@@ -90,6 +84,17 @@ class ReadOnlyPage(Page):
 
     def has_delete_permission(self, request: HttpRequest, obj: object = None) -> bool:
         return False
+
+
+class NameLines(forms.Field):
+    """A list of names, typed on a line each or with commas between them."""
+
+    def prepare_value(self, value: object) -> object:
+        return "\n".join(value) if isinstance(value, list) else value
+
+    def to_python(self, value: str | None) -> list[str]:
+        names = (name.strip() for name in (value or "").replace(",", "\n").splitlines())
+        return list(dict.fromkeys(filter(None, names)))
 
 
 def may(request: HttpRequest, permission: str) -> bool:
