@@ -1,25 +1,48 @@
 """Who may use the management API. Client keys are not users, so nothing here can recognise one."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
-from rest_framework.authentication import TokenAuthentication, get_authorization_header
-from rest_framework.exceptions import AuthenticationFailed
+from django.conf import settings
+from django.http import HttpRequest
+from rest_framework.authentication import BasicAuthentication, TokenAuthentication, get_authorization_header
+from rest_framework.exceptions import AuthenticationFailed, Throttled
 from rest_framework.permissions import DjangoModelPermissions
 from rest_framework.request import Request
+
+from providers.pages import may
 
 if TYPE_CHECKING:
     from rest_framework.views import APIView
 
-_READERS = ("view", "change")
+
+class _PasswordAuthentication(BasicAuthentication):
+    """Wrong passwords count towards the same lock as those typed into the login page."""
+
+    def authenticate_credentials(self, userid: str, password: str, request: Any = None) -> tuple[Any, None]:
+        login = HttpRequest()  # a failed login is stored with its request's body, which here may hold a credential
+        login.META = request.META
+        try:
+            if "\0" in userid:  # PostgreSQL cannot even be asked about one
+                raise AuthenticationFailed
+            return super().authenticate_credentials(userid, password, cast("Request", login))
+        except AuthenticationFailed:
+            if getattr(login, "axes_locked_out", False):
+                raise Throttled(settings.AXES_COOLOFF_TIME.total_seconds(), "Too many failed logins.") from None
+            raise
 
 
 class StaffTokenAuthentication(TokenAuthentication):
-    """Takes `Bearer`, which is what most tools send, as well as DRF's own `Token`."""
+    """Takes a token as `Bearer`, which is what most tools send, or as DRF's own `Token`; or a password as `Basic`.
+
+    It never asks for `Basic`, so no browser remembers a password and sends it along with another site's request.
+    """
 
     keyword = "Bearer"
 
     def authenticate(self, request: Request) -> tuple[Any, Any] | None:
         scheme, _, token = get_authorization_header(request).decode("latin-1").partition(" ")
+        if scheme.lower() == "basic":
+            return _PasswordAuthentication().authenticate(request)
         if scheme.lower() not in ("bearer", "token"):
             return None
         if not token.strip().isalnum():
@@ -34,4 +57,4 @@ class ModelPermissions(DjangoModelPermissions):
         if request.method not in ("GET", "HEAD", "OPTIONS"):
             return super().has_permission(request, view)
         options = self._queryset(view).model._meta
-        return any(request.user.has_perm(f"{options.app_label}.{verb}_{options.model_name}") for verb in _READERS)
+        return may(request, f"{options.app_label}.view_{options.model_name}")

@@ -49,7 +49,9 @@ class _StrictFilters(DjangoFilterBackend):  # type: ignore[misc]
             raise translate_validation(filterset.errors)
         for name, text in request.query_params.items():
             if name not in filterset.filters and name not in _NOT_FILTERS:
-                raise ValidationError({name: [f"Unknown filter.{suggestion(name, filterset.filters)}"]})
+                valid = [*filterset.filters, "page_size"]
+                hint = suggestion(name, valid, f"The valid ones are: {', '.join(valid)}.")
+                raise ValidationError({name: [f"Unknown filter.{hint}"]})
             if name in filterset.filters and text and filterset.form.cleaned_data[name] is None:
                 raise ValidationError({name: ["Give true or false."]})
         return cast("QuerySet[M]", filterset.qs)

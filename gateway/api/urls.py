@@ -1,9 +1,21 @@
-from django.urls import path
+from django.http import HttpRequest, HttpResponse, JsonResponse
+from django.shortcuts import redirect
+from django.urls import path, re_path
+from django.views.decorators.csrf import csrf_exempt
 from drf_spectacular.views import SpectacularAPIView
 from rest_framework.routers import DefaultRouter
 
 from gateway.api import holds, runs, setup, traffic
 from gateway.api.docs import DocsPage
+
+
+@csrf_exempt
+def unknown_path(request: HttpRequest) -> HttpResponse:
+    if request.path.endswith("/"):
+        return JsonResponse({"detail": "There is no such path. /api/ lists them, and rows go by their id."}, status=404)
+    # Django's own redirect is a 301, which clients follow with a GET: a write would seem to succeed, and do nothing.
+    return redirect(request.get_full_path(force_append_slash=True), permanent=True, preserve_request=True)
+
 
 router = DefaultRouter()
 router.include_format_suffixes = False
@@ -22,4 +34,5 @@ urlpatterns = [
     path("schema/", SpectacularAPIView.as_view(), name="api-schema"),
     path("docs/", DocsPage.as_view(url_name="api-schema"), name="api-docs"),
     *router.urls,
+    re_path("", unknown_path),
 ]

@@ -1,6 +1,8 @@
 import re
+from base64 import b64encode
 
 import pytest
+from axes.models import AccessAttempt
 from django.contrib.staticfiles import finders
 from django.core.management import call_command
 from rest_framework.authtoken.models import Token
@@ -44,6 +46,25 @@ def test_both_token_schemes_work_and_junk_is_refused(admin_user):
     headers = [f"Token {token}", f"bearer {token}", "Bearer", "Bearer a\0b", "Bearer é", "Basic YTpi"]
     statuses = [APIClient().get("/api/", headers={"authorization": header}).status_code for header in headers]
     assert statuses == [200, 200, 401, 401, 401, 401]
+
+
+def with_password(password):
+    return APIClient(headers={"authorization": f"Basic {b64encode(f'admin:{password}'.encode()).decode()}"})
+
+
+def test_a_password_works_as_basic_authentication_but_is_never_asked_for(admin_user):
+    assert with_password("password").post("/api/keys/", {"name": "ci"}, format="json").status_code == 201
+    assert with_password("password").get("/metrics").status_code == 200
+    refused = with_password("guess").get("/api/keys/")
+    assert (refused.status_code, refused["www-authenticate"]) == (401, "Bearer")
+
+
+def test_guessing_through_the_api_locks_the_login_too_and_stores_no_body(admin_user):
+    guesses = [with_password("guess").post("/api/connections/", {"api_key": "planted"}) for _ in range(5)]
+    assert [response.status_code for response in guesses] == [401, 401, 401, 401, 429]
+    assert with_password("password").get("/api/keys/").json()["detail"].startswith("Too many failed logins.")
+    assert APIClient().post("/admin/login/", {"username": "admin", "password": "password"}).status_code == 429
+    assert "planted" not in str(list(AccessAttempt.objects.values()))
 
 
 def test_a_login_reads_but_cannot_write_without_the_csrf_token(admin_user):

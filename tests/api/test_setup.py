@@ -119,3 +119,10 @@ def test_changes_show_in_the_admins_history(api):
         "Changed “ci” — Changed budget_usd through the API.",
         "Deleted “ci.”",
     ]
+
+
+def test_a_write_without_the_final_slash_stays_a_write_and_a_wrong_path_is_json(api):
+    moved = api.post("/api/keys?format=json", {"name": "ci"})
+    assert (moved.status_code, moved["location"]) == (308, "/api/keys/?format=json")
+    missing = api.get("/api/keys/ci/")
+    assert (missing.status_code, "by their id" in missing.json()["detail"]) == (404, True)
