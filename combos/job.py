@@ -105,7 +105,7 @@ class Generation(Job):
         self.request.release()
 
     def prompt_id(self) -> int:
-        return hash(dumps(self.request.body))
+        return hash(dumps(self.request.words()))
 
 
 class Embedding(Job):

@@ -1,13 +1,14 @@
 """The one loop that owns attempts: retries, fallback, repair and reask all draw on one budget here."""
 
 import enum
+import math
 from contextlib import suppress
 from dataclasses import dataclass
 
 from combos.job import Job
 from combos.models import Combo
 from combos.plan import Candidate, Plan
-from combos.policy import ABOUT_THE_REQUEST, FINAL, Stay, final_problem, no_candidates, rules_out
+from combos.policy import FINAL, Stay, final_problem, no_candidates, rules_out
 from combos.router import Router
 from providers.attempt import Attempt, Relay, Send, Timeouts
 from providers.call import Call
@@ -84,10 +85,18 @@ class Run:
             await clock.sleep(wait + _TIMER_SLACK)
 
     def _may_try_despite(self, hold: Hold) -> bool:
-        """Our own guess only reorders targets, unless this very request has just borne it out or is itself at fault."""
-        if hold.binding or any(cause.blame in ABOUT_THE_REQUEST for cause in self._causes.values()):
-            return False
-        return not self.tries or hold.since < self._started or hold.until <= self.router.clock.now()
+        """Our own guess only reorders targets, unless it was borne out while this request was under way."""
+        just_now = bool(self.tries) and self._started <= hold.since and self.router.clock.now() < hold.until
+        return not hold.binding and not just_now
+
+    def _bound_for(self, upstream: Upstream) -> float:
+        """Seconds until a wait that the upstream stated is over."""
+        hold = self.router.health.hold_on(upstream)
+        return hold.until - self.router.clock.now() if hold and hold.binding else 0
+
+    def _has_fallback(self) -> bool:
+        may_wait = self.settings.max_wait - self._waited
+        return any(self._bound_for(candidate.upstream) <= may_wait for candidate in self._remaining)
 
     def _take(self, candidate: Candidate) -> Candidate:
         self._remaining.remove(candidate)
@@ -130,7 +139,7 @@ class Run:
                 why = Why.TRANSIENT
             else:
                 break
-            if (hold := router.health.hold_on(upstream)) and (hold.binding or why is Why.TRANSIENT):
+            if self._bound_for(upstream):  # another request has been told to wait
                 break
         self._move_on(candidate, failure)
         return None
@@ -148,9 +157,10 @@ class Run:
 
     async def _wait_to_retry(self, upstream: Upstream, failure: Failure, stay: Stay) -> bool:
         # The last attempt is kept for another target, if there is one.
-        if self._attempts_left <= bool(self._remaining):
+        if self._attempts_left <= self._has_fallback():
             return False
-        if not failure.wait and self.router.health.hold_on(upstream):
+        hold_on = self.router.health.hold_on
+        if not failure.wait and hold_on(upstream) and not all(hold_on(other.upstream) for other in self._remaining):
             return False
         wait = stay.wait_before_retry(failure, self.settings, self.router.chance.random())
         if wait:
@@ -160,7 +170,7 @@ class Run:
     def _move_on(self, candidate: Candidate, failure: Failure) -> None:
         upstream = candidate.upstream
         self._remaining = [other for other in self._remaining if not rules_out(failure, upstream, other.upstream)]
-        if (hold := self.router.health.hold_on(upstream)) and hold.binding:
+        if self._bound_for(upstream):
             self._remaining.append(candidate)  # it said when to come back
 
     async def _attempt(self, call: Call, why: Why, cure: Cure | None) -> Attempt:
@@ -200,9 +210,9 @@ class Run:
         settings = self.settings
         if not self.job.stream:
             return Timeouts(whole=settings.timeout)
-        if self._remaining and self._attempts_left:
-            return Timeouts(first_token=settings.first_token_timeout, idle=settings.idle_timeout)
-        return Timeouts(idle=settings.idle_timeout)
+        first_token = settings.first_token_timeout if self._attempts_left and self._has_fallback() else math.inf
+        idle = settings.idle_timeout
+        return Timeouts(first_token=first_token, idle=idle, no_event=max(idle, settings.timeout))
 
     def _give_up(self) -> Problem:
         """Targets that were held, and so not tried, give the cause of their hold."""

@@ -10,7 +10,7 @@ from providers.wire.errors import Category, Problem
 
 FIRST_BACKOFF, LONGEST_BACKOFF = 0.25, 4.0
 FINAL = frozenset({Blame.POLICY, Blame.OUTPUT, Blame.OURS})
-ABOUT_THE_REQUEST = frozenset({Blame.REQUEST, Blame.CONTEXT})
+_ABOUT_THE_REQUEST = frozenset({Blame.REQUEST, Blame.CONTEXT})
 _TRANSIENT = frozenset({Blame.SERVER, Blame.NETWORK, Blame.CHANCE})
 # Which of several targets' failures speaks for the request. Lower wins; among equals, the later.
 _PRECEDENCE = {Blame.CONTEXT: 0, Blame.REQUEST: 1, Blame.EMPTY: 2, Blame.RATE_LIMIT: 4}
@@ -55,7 +55,7 @@ def final_problem(causes: Mapping[str, Failure], retry_after: float | None = Non
     """`causes` holds each target's last failure, in the order they came."""
     name, main = min(reversed([*causes.items()]), key=lambda cause: _precedence(cause[1]))
     others = [f"{other}: {failure.message[:300]}" for other, failure in causes.items() if other != name]
-    if main.blame in ABOUT_THE_REQUEST | FINAL:
+    if main.blame in _ABOUT_THE_REQUEST | FINAL:
         # Clients react to these words, so they come first and stay as they are.
         message = f"{main.message} (from {name}; {'; '.join(others[:_MAX_CAUSES])})" if others else main.message
         retry_after = None

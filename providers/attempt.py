@@ -1,9 +1,11 @@
 """One attempt against one upstream. It never retries and never touches health."""
 
+import asyncio
 import enum
 import math
 import time
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from dataclasses import dataclass
 
 from providers.call import Call
@@ -20,8 +22,7 @@ from providers.wire.protocol import Frame
 from providers.wire.reader import MAX_REPLY_BYTES, UNREADABLE, ReplyReader
 
 MAX_ERROR_BYTES = 256 * 1024
-# How long an upstream that has sent its terminal may keep the stream open before the reply counts as over.
-LINGER_SECONDS, LINGER_FOR_USAGE_SECONDS = 0.25, 2.0
+ERROR_BODY_SECONDS = 2
 
 Send = Callable[[list[Frame]], Awaitable[None]]
 # Called once, at the commit. What it returns is given each batch of frames.
@@ -44,6 +45,7 @@ class Timeouts:
     whole: float = math.inf
     first_token: float = math.inf
     idle: float = math.inf
+    no_event: float = math.inf  # comments keep a stream from being idle, but not for ever
 
 
 class Attempt:
@@ -73,10 +75,11 @@ class Attempt:
                 response = await transport.open(call.url, call.headers, call.body)
                 self.status = response.status
                 if response.status >= 300:
-                    body = await _read_up_to(response, MAX_ERROR_BYTES)
+                    deadline.move(math.inf)
+                    body = await _read_up_to(response, MAX_ERROR_BYTES, min(ERROR_BODY_SECONDS, timeouts.whole))
                     return self.fail(classify_body(response.status, response.headers, body, self._source()))
                 if call.convert:
-                    return self._convert(await _read_up_to(response, MAX_REPLY_BYTES))
+                    return self._convert(await _read_up_to(response, MAX_REPLY_BYTES, None))
                 await self._read(response, deadline, start, timeouts, relay)
             self._judge(response, assume_terminal=call.quirks.ends_without_terminal)
         except (Unreachable, OutOfSockets, Garbled, UpstreamError, Problem, Cut, TimeoutError) as error:
@@ -102,7 +105,7 @@ class Attempt:
     ) -> None:
         reader, decoder, idle = self.reader, self.decoder, timeouts.idle
         latest, send = start + min(timeouts.whole, timeouts.first_token), None
-        lingers_until = math.inf
+        events_read, last_event = 0, start
         while chunk := await response.read():
             try:
                 reader.feed(chunk)
@@ -116,17 +119,21 @@ class Attempt:
                     self._sending = True
                     await send(reader.take_ready())
                     self._sending = False
-            if decoder.complete:
-                linger = LINGER_SECONDS if decoder.usage.known else LINGER_FOR_USAGE_SECONDS
-                deadline.move(lingers_until := min(lingers_until, deadline.now() + linger))
-            else:
-                lingers_until = math.inf  # with several choices, a reply can go on after it looked complete
-                deadline.move(min(latest, deadline.now() + idle))
+            now = deadline.now()
+            if reader.events_read > events_read:
+                events_read, last_event = reader.events_read, now
+            patience = min(timeouts.no_event, decoder.linger) if decoder.complete else timeouts.no_event
+            deadline.move(min(latest, now + idle, last_event + patience))
 
     def _interrupted(self, error: Exception, response: Response | None) -> None:
         if self._sending:
             return self.fail(Failure(Blame.OURS, Category.CLIENT_GONE, "the client stopped reading"))
-        if response and isinstance(error, Cut | TimeoutError) and self.reader.is_stream:
+        if (
+            response
+            and isinstance(error, Cut | TimeoutError)
+            and self.reader.is_stream
+            and self.decoder.linger < math.inf
+        ):
             # How a stream ends does not matter once its terminal has come.
             try:
                 return self._judge(response)
@@ -187,12 +194,11 @@ class Attempt:
         return Source(str(self.call.url.with_query(None)), self.call.quirks, self.call.upstream.account.secrets)
 
 
-async def _read_up_to(response: Response, limit: int) -> bytes:
-    """A body that is cut or too long is given as far as it goes: an error's status still counts."""
+async def _read_up_to(response: Response, limit: int, seconds: float | None) -> bytes:
+    """A body that is cut, stalls or is too long is given as far as it goes: an error's status still counts."""
     body = bytearray()
-    try:
-        while len(body) < limit and (chunk := await response.read()):
-            body += chunk
-    except Cut:
-        pass
+    with suppress(Cut, TimeoutError):
+        async with asyncio.timeout(seconds):
+            while len(body) < limit and (chunk := await response.read()):
+                body += chunk
     return bytes(body)

@@ -16,6 +16,7 @@ from providers.wordings import IMPLIED_STATUSES, MEANINGS, RULES, STATUSES, Mean
 
 MAX_MESSAGE = 2000
 _CODE_FIELDS = ("code", "type", "status", "reason", "error_type", "error_code")
+_QUOTED_INPUT = re.compile(r"""(["']input["']|\binput_value|\b(on|for|with) (input|prompt)) ?[:=].*""", re.DOTALL)
 _IDENTIFIERS = re.compile(
     r"\b(sk|gsk|xai|pplx|hf|nvapi|csk|org|proj|acct)[-_][\w*.-]{8,}[\w*]|\buser[-_](?=\w*\d)\w{16,}|\bAIza[\w-]{20,}"
     r"|[\w-]*\*{3,}[\w-]*"  # a key, partly starred out
@@ -77,6 +78,11 @@ def redact(text: str, secrets: Sequence[str]) -> str:
         elif len(word) >= 4 and word in secrets:  # as a whole word only: "test" is also in "latest"
             text = re.sub(rf"(?<![\w-]){re.escape(word)}(?![\w-])", "[redacted]", text)
     return _IDENTIFIERS.sub("[redacted]", text[:MAX_MESSAGE]).replace("\0", "")
+
+
+def without_quoted_input(message: str) -> str:
+    """For keeping: a validation error may go on to quote the request, and prompts are never stored."""
+    return _QUOTED_INPUT.sub("[the rest quotes the request]", message)
 
 
 def _meaning(status: int, codes: list[str], message: str, quirks: Quirks) -> Meaning:

@@ -38,7 +38,5 @@ class Deadline:
         self._timer, self._timer_at = self._loop.call_at(self._at, self._fire), self._at
 
     def _fire(self) -> None:
-        if self._at > self._timer_at:
-            self._set_timer()
-        else:
-            self._scope.reschedule(0)
+        due, self._timer_at = self._at <= self._timer_at, math.inf
+        self._scope.reschedule(0) if due else self.move(self._at)

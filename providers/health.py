@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from cachetools import LRUCache
 
+from providers.classify import without_quoted_input
 from providers.clock import Clock
 from providers.failure import Blame, Failure
 from providers.upstream import Upstream
@@ -62,6 +63,7 @@ class Visit:
     upstream: Upstream
     started: float
     trials: list[Scope] = field(default_factory=list)
+    cleared: dict[Scope, Hold] = field(default_factory=dict)  # at its first content, so a break after that relapses
 
 
 class Health:
@@ -71,7 +73,7 @@ class Health:
         self.unsaved: dict[Scope, Change] = {}
         self.trials: set[Scope] = set()
         self._on_change = on_change
-        self._strikes: LRUCache[Scope, set[Hashable]] = LRUCache(MAX_HOLDS)
+        self._strikes: LRUCache[Scope, dict[Hashable, Blame]] = LRUCache(MAX_HOLDS)
 
     def hold_on(self, upstream: Upstream) -> Hold | None:
         """The hold that keeps requests away now. One that has run out still does while its trial is in flight."""
@@ -100,9 +102,10 @@ class Health:
     def answering(self, visit: Visit) -> None:
         """Content has come. A trial ends here rather than keep other requests away for the length of a stream."""
         for scope in _scopes(visit.upstream) if self.holds else ():
-            # An attempt that began before a hold proves nothing about it.
-            if (hold := self.holds.get(scope)) and hold.since <= visit.started:
-                del self.holds[scope]
+            hold = self.holds.get(scope)
+            # An attempt that began before a hold, or before this process heard of a stated wait, proves nothing of it.
+            if hold and (hold.until if hold.binding else hold.since) <= visit.started:
+                visit.cleared[scope] = self.holds.pop(scope)
                 self._changed(scope, Change(hold, True, visit.upstream.account.updated_at))
         self.end(visit)
 
@@ -117,7 +120,7 @@ class Health:
         if backoff is None:
             return
         scope, now = _scope_of(visit.upstream, failure.blame), self.clock.now()
-        held = self.holds.get(scope)
+        held = self.holds.get(scope) or visit.cleared.get(scope)
         if held and held.binding and held.until > now + (failure.wait or 0):
             return
         level = 0
@@ -127,13 +130,12 @@ class Health:
             if together and not failure.wait:
                 return
             level = min(held.level + (not together), MAX_LEVEL)
-        elif not failure.wait and self._strike(scope, prompt) < backoff.strikes:
+        elif not failure.wait and self._strike(scope, failure.blame, prompt) < backoff.strikes:
             return
         if held or len(self.holds) < MAX_HOLDS:
             wait = failure.wait or min(backoff.first * 2**level, backoff.longest)
-            hold = self.holds[scope] = Hold(
-                now + wait, now, level, bool(failure.wait), failure.category, failure.message
-            )
+            reason = without_quoted_input(failure.message)
+            hold = self.holds[scope] = Hold(now + wait, now, level, bool(failure.wait), failure.category, reason)
             self._strikes.pop(scope, None)
             self._changed(scope, Change(hold, False, visit.upstream.account.updated_at))
 
@@ -146,10 +148,11 @@ class Health:
                 stored[scope] = change.hold
         self.holds = stored
 
-    def _strike(self, scope: Scope, prompt: Hashable) -> int:
-        strikes = self._strikes.setdefault(scope, set())
-        strikes.add(object() if prompt is None else prompt)
-        return len(strikes)
+    def _strike(self, scope: Scope, blame: Blame, prompt: Hashable) -> int:
+        """Empty replies are counted apart from outages."""
+        strikes = self._strikes.setdefault(scope, {})
+        strikes[object() if prompt is None else prompt] = blame
+        return sum((earlier is Blame.EMPTY) == (blame is Blame.EMPTY) for earlier in strikes.values())
 
     def _changed(self, scope: Scope, change: Change) -> None:
         self.unsaved[scope] = change

@@ -1,6 +1,7 @@
 """HTTP to upstreams: no redirects, no cookies, no cap on connections, and no timeout but the one for connecting."""
 
 import errno
+import time
 import weakref
 from collections.abc import Mapping
 from contextvars import ContextVar
@@ -17,6 +18,8 @@ from providers import demo
 CONNECT_SECONDS = 10
 # Servers commonly close an idle connection after 5 s, and a request sent just then is lost.
 IDLE_SECONDS = 3
+# That shows within a round trip. A later reset came after the upstream had taken the request, and may be billed.
+STALE_WITHIN_SECONDS = 0.5
 
 _on_used_connection: ContextVar[bool] = ContextVar("on_used_connection")
 
@@ -57,11 +60,12 @@ class Transport:
         """POST, or GET when there is no body. Returns when the response's headers have come."""
         if url.scheme == "demo":
             return demo.respond(url, body)
+        sent = time.monotonic()
         try:
             try:
                 return await self.send(self._pooled, url, headers, body)
             except (aiohttp.ServerDisconnectedError, aiohttp.ClientOSError, aiohttp.ClientConnectionResetError):
-                if not _on_used_connection.get():
+                if not _on_used_connection.get() or time.monotonic() - sent > STALE_WITHIN_SECONDS:
                     raise
             # The upstream had just closed that idle connection. That is no fault, so it costs no attempt.
             return await self.send(self._unpooled, url, headers, body)

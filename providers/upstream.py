@@ -1,5 +1,6 @@
 """Connections as the request path sees them: decrypted, resolved, and free of the database."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime
@@ -19,6 +20,7 @@ from providers.wire.quirks import Quirks
 
 _KEY_HEADERS = {"messages": "x-api-key", "gemini": "x-goog-api-key"}
 _ANTHROPIC_TOKEN_PREFIX = "sk-ant-oat"  # an OAuth token, which Anthropic takes only as a bearer
+_CREDENTIAL_HEADER = re.compile("key|token|secret|auth|account", re.IGNORECASE)
 _NO_PROFILE = ModelProfile()
 
 
@@ -37,7 +39,9 @@ class Account:
         self.listed_models: list[str] = connection.listed_models
 
         api_key, extra = connection.read_api_key(), connection.read_headers()
-        self.secrets = tuple(secret for secret in (api_key, *extra.values()) if secret)
+        # A short label such as "search" is no secret, and removing it would spoil an upstream's words.
+        values = (value for name, value in extra.items() if len(value) >= 8 or _CREDENTIAL_HEADER.search(name))
+        self.secrets = tuple(filter(None, (api_key, *values)))
         self.headers = {
             "content-type": "application/json",
             "user-agent": "Turnout",

@@ -10,9 +10,12 @@ from email.utils import mktime_tz, parsedate_tz
 from providers.wire.json import Json
 
 LONGEST_WAIT = 24 * 3600
-_UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
-_DURATION = re.compile(r"(\d{1,9}(?:\.\d{1,9})?) ?(ms|s|m|h)")
-_IN_WORDS = re.compile(rf"(?:try again|retry) (?:in|after) ((?:{_DURATION.pattern})+)", re.IGNORECASE)
+SHORTEST_WAIT = 0.25  # what "retry after 0" is taken for
+_UNITS = {"ms": 0.001, "mi": 0.001, "s": 1, "m": 60, "h": 3600}
+_DURATION = re.compile(
+    r"(\d{1,9}(?:\.\d{1,9})?) ?(?:(mi)llis\w*|(ms)|(s)(?:ec\w*)?|(m)(?:in\w*)?|(h)(?:ours?|rs?)?)(?![a-z])"
+)
+_IN_WORDS = re.compile(rf"(?:try again|retry) (?:in|after) ((?:{_DURATION.pattern} ?)+)", re.IGNORECASE)
 
 
 def stated_wait(status: int, headers: Mapping[str, str], objects: Sequence[Json], message: str) -> float | None:
@@ -20,7 +23,7 @@ def stated_wait(status: int, headers: Mapping[str, str], objects: Sequence[Json]
     for waits in (_in_headers(headers), _in_body(objects, message), _in_quota_headers(status, headers)):
         if usable := [wait for wait in waits if wait > 0]:
             return min(max(usable), LONGEST_WAIT)
-    return None
+    return SHORTEST_WAIT if status == 429 and headers.get("retry-after") == "0" else None
 
 
 def _in_headers(headers: Mapping[str, str]) -> Iterator[float]:
@@ -47,7 +50,7 @@ def _in_quota_headers(status: int, headers: Mapping[str, str]) -> Iterator[float
 
 
 def _duration(text: str) -> float:
-    return sum(float(amount) * _UNITS[unit] for amount, unit in _DURATION.findall(text))
+    return sum(float(amount) * _UNITS["".join(unit)] for amount, *unit in _DURATION.findall(text))
 
 
 def _number(value: object) -> float:

@@ -71,12 +71,17 @@ RULES = (
         r"|input token count .{0,30}exceeds|reduce the length of the messages|too many (input|prompt) tokens"
         r"|exceeded model token limit",
     ),
+    _rule("authentication", words=r"account .{0,40}(suspended|deactivated|disabled|banned)", statuses=(401, 403)),
     _rule(
         "content_policy",
         "content_filter content_policy_violation responsibleaipolicyviolation invalid_prompt bio_policy cyber_policy "
         "misalignment_policy_violation image_content_policy_violation moderation_blocked",
-        r"content (management |filtering )?policy|usage polic|flagged (for|as|by)|requires moderation|safety system"
-        r"|content exists risk|guardrail",
+    ),
+    _rule(
+        "content_policy",
+        words=r"content (management |filtering )?policy|usage polic|flagged (for|as|by)|requires moderation"
+        r"|(rejected|blocked) .{0,40}(safety system|guardrail)|content exists risk",
+        statuses=(400, 403, 422, 451, 500),
     ),
     _rule(
         "invalid_request",
@@ -85,7 +90,9 @@ RULES = (
         r"|requires --jinja|input is not supported|unsupported (content|tool type)|json\.exception|failed to parse "
         r"(messages|tools|tool call arguments)|tool call ids? (should|was)|invalid tool call arguments"
         r"|not a chat model|only supported in v1/"
-        r"|no endpoints found that support|(item|response|file|conversation|container) .{0,120}not found",
+        r"|logprobs is not supported|must contain (either )?'content'|no user query found|no messages provided"
+        r"|no endpoints found that (support|can handle)|no endpoints available matching|no allowed providers"
+        r"|(item|response|file|conversation|container|vector store) .{0,120}not found",
     ),
     _rule(
         (Blame.SERVER, Category.NOT_LOADED),
@@ -101,6 +108,7 @@ RULES = (
     _rule("invalid_request", words=r"\b(file|cachedcontent|vector store|container|url)\b", statuses=(403,)),
     # The key is good, but not for this model.
     _rule("invalid_model", words=r"\bmodel\b", statuses=(403,)),
+    _rule((Blame.NO_MODEL, Category.AUTHENTICATION), words=r"^provider returned error", statuses=(401, 403)),
     _rule("rate_limit", "rate_limit_exceeded rate_limit_error ratelimitreached slow_down usage_limit_reached"),
     _rule("unavailable", "overloaded_error server_is_overloaded provider_overloaded capacity_exceeded"),
 )

@@ -11,6 +11,7 @@ from evidence.records import AttemptRecord, RequestRecord
 from gateway.ledger import Demand, Ledger, Ticket
 from gateway.snapshot import Key
 from providers.attempt import Attempt, Verdict
+from providers.classify import without_quoted_input
 from providers.failure import Blame
 from providers.wire.errors import Problem
 from providers.wire.estimate import BYTES_PER_TOKEN
@@ -33,7 +34,11 @@ class Books:
 
     def note(self, problem: Problem) -> None:
         record = self.record
-        record.status, record.error, record.message = problem.category.status, problem.category, problem.message
+        record.status, record.error, record.message = (
+            problem.category.status,
+            problem.category,
+            without_quoted_input(problem.message),
+        )
 
     def enter_attempts(self) -> None:
         record = self.record
@@ -55,6 +60,7 @@ class Books:
         attempt, failure, upstream = made.attempt, made.attempt.failure, made.attempt.call.upstream
         usage, estimated = _usage(attempt, self.input_tokens)
         first_token = attempt.seconds_to_first_token
+        no_failure = _VALID_EMPTY if attempt.verdict is Verdict.VALID_EMPTY else ""
         return AttemptRecord(
             target=upstream.name,
             why=made.why,
@@ -64,7 +70,7 @@ class Books:
             first_token_ms=None if first_token is None else _milliseconds(first_token),
             status=attempt.status,
             error=failure.category if failure else "",
-            reason=failure.message if failure else _VALID_EMPTY if attempt.verdict is Verdict.VALID_EMPTY else "",
+            reason=without_quoted_input(failure.message) if failure else no_failure,
             cure=str(made.cure) if made.cure else "",
             adjusted=tuple([adjustment[:200] for adjustment in attempt.call.adjusted[:50]]),
             usage=usage,

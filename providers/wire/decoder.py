@@ -1,5 +1,6 @@
 """The half of a reply decoder that all protocols share: it orders parts and keeps the facts a verdict needs."""
 
+import math
 import secrets
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable
@@ -40,6 +41,7 @@ class Decoder(ABC):
         self.ending = False  # this event and those after it say that the reply is over, so they wait for the verdict
         self.complete = False  # the protocol's terminal has come
         self.normal_end = False  # and it was the normal one, which alone can make an empty turn valid
+        self.linger = 0.25  # seconds for which a stream that stays open after its terminal may still add something
         self.other_choices: dict[int, list[str]] = {}  # the text of each choice after the first
         self.amended = False  # a payload was corrected in place, so the upstream's bytes cannot be relayed any more
         self.annotations: set[str] = set()  # the kinds that came with the text, and that no event carries
@@ -147,6 +149,9 @@ class Decoder(ABC):
     def _append(self, piece: str) -> None:
         if type(piece) is not str:
             raise Garbled(f"expected text, got {type(piece).__name__}")
+        if self.complete:  # this server's finish reasons end nothing, so only the end of its stream can
+            self.ending = self.complete = self.normal_end = False
+            self.linger = math.inf
         self.size += len(piece)
         self._pieces.append(piece)
         self.events.append(Delta(piece))

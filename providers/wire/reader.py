@@ -23,6 +23,7 @@ class ReplyReader:
         self.frames: list[Frame] = []  # those not yet taken
         self.ready = 0  # how many of them may go out before the verdict
         self.body: bytes | None = None  # the whole reply; the upstream's own bytes where the protocol is the client's
+        self.events_read = 0
         self.is_stream: bool | None = None  # known from the first byte, as content types are often wrong
         self._protocol, self._translator = protocol, translator
         self._framer = Framer()
@@ -82,6 +83,7 @@ class ReplyReader:
 
     def _read_events(self, events: list[tuple[bytes, bytes]]) -> None:
         decoder, translator, frames = self.decoder, self._translator, self.frames
+        self.events_read += len(events)
         try:
             for name, data in events:
                 if name == b"error":

@@ -6,7 +6,7 @@ from functools import cached_property
 
 from msgspec import structs
 
-from providers.wire.conversation import Conversation
+from providers.wire.conversation import Conversation, Text
 from providers.wire.errors import InvalidRequest, Problem, Unsupported
 from providers.wire.json import Json, without
 from providers.wire.lowering import is_text_document, lower
@@ -42,6 +42,13 @@ class Request:
 
     def with_sampling(self, settings: Json) -> "Request":
         return replace(self, body=self.protocol.override_sampling(self.body, settings)) if settings else self
+
+    def words(self) -> object:
+        """What it says, however it is spelled, streamed or tuned."""
+        if isinstance(conversation := self._neutral, Problem):
+            return self.body
+        parts = (part for message in conversation.messages for part in message.parts)
+        return [part.text if type(part) is Text else part for part in parts]
 
     def release(self) -> None:
         """Frees the body, which no attempt needs after the commit, for all who still hold the request."""

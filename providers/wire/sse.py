@@ -63,6 +63,8 @@ def _parse(block: bytes) -> tuple[bytes, bytes] | None:
             name = value.strip()
         elif field == b"error":  # older llama.cpp
             return field, value.strip()
+        elif field and b'{"' in line:  # an event whose field name is damaged: passing over it would leave a gap
+            return b"", b"?" + line
     # Data is JSON, where a space does for a line break. On one line, it can be relayed as it is.
     return (name, data) if (data := b" ".join(lines).strip()) else None
 

@@ -169,10 +169,12 @@ def test_these_replies_have_no_text_and_are_passed_on(gateway, upstream, protoco
 
 
 def test_one_prompts_empty_answers_lock_nothing_but_three_prompts_do(gateway, upstream):
-    gateway.route(upstream)
-    upstream.script(Reply())
-    for prompt in ["If there is no news, say nothing."] * 5 + ["Second"]:
-        gateway.client().post("smart", prompt)
+    gateway.route(upstream, retries=2)
+    upstream.script(Error(500), Error(500), Reply())
+    for protocol in ("chat", "responses", "messages", "gemini"):
+        for stream in (False, True):
+            gateway.client(protocol).post("smart", "If there is no news, say nothing.", stream=stream)
+    gateway.client().post("smart", "Second")
     assert not gateway.holds()
     gateway.client().post("smart", "Third")
     assert gateway.holds()["a/m"].category == "empty_content"

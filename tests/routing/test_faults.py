@@ -81,7 +81,7 @@ def test_a_lone_target_in_an_outage_reports_the_real_cause(gateway, upstream, sd
         error = refusal(sdk, stream=stream)
         assert (error.status, error.category) == (503, "provider_unavailable")
         assert "a/m: The GPUs are on fire." in error.message
-    assert len(upstream.requests) == 2 + 1 + 1
+    assert len(upstream.requests) == 3 * 2
     assert int(error.headers["retry-after"]) > 0
 
 

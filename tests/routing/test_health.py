@@ -2,15 +2,16 @@
 
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from email.utils import formatdate
 
 import openai
 import pytest
 
 from providers.models import Connection, Cooldown
-from tests.routing.helpers import TWO, called, refusal
+from tests.routing.helpers import TWO, called, refusal, together
 from tests.support.gateway import UPSTREAM_KEY, connection
-from tests.support.upstream import Error, Fail, Raw, Reply, Reset, wait_until
+from tests.support.upstream import Cut, Error, Fail, Raw, Reply, Reset, wait_until
 
 
 @pytest.fixture
@@ -244,3 +245,61 @@ def test_cookies_and_redirects_are_not_followed(gateway, upstream, chat):
     chat.say("a/m")
     assert refusal(chat, "a/m").category == "provider_invalid_response"
     assert {(each.path, each.headers.get("cookie")) for each in upstream.requests} == {("/v1/chat/completions", None)}
+
+
+@pytest.mark.parametrize("answer", [Error(500), Error(429, headers={"retry-after": "1"})], ids=["500", "429"])
+def test_callers_that_fail_together_on_the_only_target_each_get_their_retry(gateway, upstream, chat, answer):
+    gateway.route(upstream, patience=5)
+    gate = threading.Event()
+    upstream.script(*[replace(answer, wait=gate)] * 5, Reply("Back.", wait=0.05))
+    replies = together(gateway, gate, *[lambda: chat.post("smart")] * 5)
+    assert [reply.status_code for reply in replies] == [200] * 5
+
+
+def test_an_overflow_goes_to_a_larger_target_that_only_a_guess_holds(gateway, upstream, chat):
+    gateway.route(upstream, TWO)
+    upstream.script(Error(429), "Back.", model="first")
+    upstream.script("Fine.", Error(400, code="context_length_exceeded"), model="second")
+    assert [chat.say("smart").text for _ in range(2)] == ["Fine.", "Back."]
+
+
+def test_a_slow_first_token_is_waited_for_when_the_only_other_target_is_bound(gateway, upstream, chat):
+    gateway.route(upstream, TWO, first_token_timeout=0.1)
+    upstream.script(Reply("Slow.", first_token=0.3), model="first")
+    upstream.script(Error(429, headers={"retry-after": "3600"}), model="second")
+    refusal(chat, "b/second")
+    assert chat.say("smart", stream=True).text == "Slow."
+
+
+def test_a_trial_that_breaks_after_its_first_content_doubles_the_wait(gateway, upstream, chat):
+    gateway.route(upstream, TWO)
+    upstream.script(Reply("One two three", fault=Cut(after=1, wait=0)), model="first")
+    for _ in range(3):
+        refusal(chat, stream=True)
+    gateway.clock.advance(5)
+    refusal(chat, stream=True)
+    assert seconds(gateway.holds()["a/first"]) == 10
+
+
+def test_an_error_whose_body_never_ends_keeps_its_stated_wait(gateway, upstream, chat):
+    gateway.route(upstream, TWO, timeout=0.3)
+    upstream.script(Raw([b" "] * 30_000, 429, headers={"retry-after": "30"}), model="first")
+    assert chat.say("smart").model == "second"
+    assert seconds(gateway.holds()["a"]) == 30
+
+
+def test_a_prompt_that_an_error_quotes_goes_back_to_its_caller_and_nowhere_else(gateway, upstream, chat):
+    gateway.route(upstream)
+    detail = {"detail": [{"msg": "Worker failed", "input": {"content": "PRIVATE"}}]}
+    upstream.script(Raw(detail, 500, headers={"retry-after": "60"}))
+    assert "PRIVATE" in refusal(chat, "smart", "PRIVATE").message
+    to_another, row = refusal(chat).message, gateway.log()[0]
+    for kept in (to_another, row.message, str(row.attempts), gateway.holds()["a/m"].reason):
+        assert "Worker failed" in kept
+        assert "PRIVATE" not in kept
+
+
+def test_a_short_header_value_is_not_taken_for_a_secret(gateway, upstream, chat):
+    gateway.configure(connections=[connection("a", upstream, headers={"x-team": "search", "x-token": "abcd"})])
+    upstream.script(Error(400, "web search is not open to abcd"))
+    assert refusal(chat, "a/m").message == "web search is not open to [redacted]"

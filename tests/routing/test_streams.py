@@ -1,5 +1,6 @@
 """Keep-alives, clients that leave or stop reading, and replies that come in the other form."""
 
+import json
 import threading
 import tracemalloc
 
@@ -63,8 +64,7 @@ def test_a_client_that_leaves_frees_its_upstream_call(gateway, upstream, sdk, st
 
 def test_a_client_that_stops_reading_slows_the_upstream_and_is_then_dropped(gateway, upstream):
     gateway.route(upstream, idle_timeout=0.3)
-    chunk = b'data: {"choices":[{"delta":{"content":"%b"}}]}\n\n' % (b"x" * 500_000)
-    upstream.script(Raw([chunk] * 120))
+    upstream.script(Raw([chunk({"content": "x" * 500_000})] * 120))
     with raw_request(gateway.client(), stream=True):
         wait_until(lambda: upstream.abandoned)
         [row] = gateway.log()
@@ -120,3 +120,38 @@ def test_content_flows_before_the_reply_is_over(gateway, upstream, sdk):
         assert b"Early" in next(chunks)
         gate.set()
         assert b"late" in b"".join(chunks)
+
+
+def chunk(delta, finish_reason=None):
+    return f"data: {json.dumps({'choices': [{'index': 0, 'delta': delta, 'finish_reason': finish_reason}]})}\n\n"
+
+
+OPEN_CALL = {"tool_calls": [{"index": 0, "id": "c1", "function": {"name": "tide", "arguments": '{"port":"A'}}]}
+DISGUISED_FAILURES = {
+    "a flat error": ['data: {"code":500,"message":"Internal server error"}\n\n', "data: [DONE]\n\n"],
+    "a failure's finish reason": [chunk({}, "SERVER_ERROR"), "data: [DONE]\n\n"],
+    "half a tool call": [chunk(OPEN_CALL), "data: [DONE]\n\n"],
+    "more after the finish reason": [chunk({}, "stop"), chunk({"content": " and"})],
+    "a damaged field name": [chunk({"content": " and"}).replace("data", "dXta"), chunk({}, "stop")],
+}
+
+
+@pytest.mark.parametrize("ending", DISGUISED_FAILURES.values(), ids=DISGUISED_FAILURES)
+def test_an_ending_that_only_looks_normal_is_a_failure(gateway, upstream, ending):
+    gateway.route(upstream, TWO, delivery="whole", retries=0)
+    upstream.script(Raw([chunk({"content": "Low"}), *ending]), model="first")
+    assert gateway.client().say("smart", stream=True).model == "second"
+
+
+def test_a_server_that_ends_every_chunk_with_a_finish_reason_is_read_to_its_end(gateway, upstream):
+    gateway.route(upstream, protocol="gemini")
+    candidate = 'data: {"candidates":[{"content":{"parts":[{"text":"%d"}]},"finishReason":"STOP"}]}\n\n'
+    upstream.script(Raw([candidate % 1, candidate % 2, *["\n"] * 400, candidate % 3]))
+    assert gateway.client().say("smart", stream=True).text == "123"
+
+
+def test_comments_keep_a_stream_alive_but_not_for_ever(gateway, upstream):
+    gateway.route(upstream, TWO, delivery="whole", idle_timeout=0.3, timeout=0.5)
+    upstream.script(Raw([chunk({"content": "Low"}), *[": still here\n\n"] * 30_000]), model="first")
+    assert gateway.client().say("smart", stream=True).model == "second"
+    assert gateway.log()[0].attempts[0]["duration_ms"] >= 490

@@ -1,12 +1,13 @@
 """A Chat upstream's chunks, read as neutral events."""
 
+import re
 from typing import Any
 
-from providers.wire.conversation import Media, Native
+from providers.wire.conversation import Media, Native, ToolCall
 from providers.wire.decoder import Decoder
 from providers.wire.errors import BadGeneration, Garbled, UpstreamError
 from providers.wire.events import NO_USAGE, Finish, Reason, Usage, count
-from providers.wire.json import Json, object_at, to_text
+from providers.wire.json import Json, object_at, parse_object, to_text
 
 _REASONS: dict[str, Reason] = {
     "stop": "stop",
@@ -22,7 +23,8 @@ _REASONS: dict[str, Reason] = {
     "content_filter": "content_filter",
     "sensitive": "content_filter",
 }
-_FAILURES = ("error", "network_error", "insufficient_system_resource", "abort", "aborted")
+_FAILURE = re.compile(r"error|fail|abort|cancel|time_?out|timed_out|insufficient_system_resource", re.IGNORECASE)
+_LINGER_FOR_USAGE, _LINGER_FOR_DONE, _LINGER_AFTER_DONE = 2.0, 0.75, 0.25
 
 
 class ChatDecoder(Decoder):
@@ -33,10 +35,12 @@ class ChatDecoder(Decoder):
         self._call_at: dict[object, int] = {}
         self._nameless: dict[object, tuple[str | None, list[str]]] = {}  # ids and arguments, by the upstream's index
         self._has_custom_calls = False
-        self._details: list[Json] = []
+        self._details: list[Json] = []  # in the pieces that they came in
+        self.linger = _LINGER_FOR_USAGE
 
     def feed(self, payload: Json) -> None:
-        if payload.get("error") or payload.get("object") == "error":
+        choices = payload.get("choices")
+        if payload.get("error") or (not choices and is_flat_error(payload)):
             raise UpstreamError(payload)
         if not self.id:  # Azure's first chunk has neither
             self.id, self.model = str(payload.get("id") or ""), str(payload.get("model") or self.model)
@@ -47,9 +51,11 @@ class ChatDecoder(Decoder):
             usage = usage or groq.get("usage")
         if usage:
             self.usage = read_usage(usage)
+            if self.linger == _LINGER_FOR_USAGE:
+                self.linger = _LINGER_FOR_DONE
             if payload.get("citations") or payload.get("search_results"):  # Perplexity's
                 self.annotations.add("citations")
-        for choice in payload.get("choices") or ():
+        for choice in choices or ():
             index = choice.get("index") or 0
             if delta := choice.get("delta"):
                 self._other_choice(index, delta) if index else self._delta(delta)
@@ -62,11 +68,16 @@ class ChatDecoder(Decoder):
     def done(self) -> None:
         self._end_details()
         self.ending = self.complete = True
+        self.linger = _LINGER_AFTER_DONE
 
     def close(self) -> Finish:
         if self.complete and self._nameless and self.reason != "length":
             raise BadGeneration("a tool call has no name")
-        return super().close()
+        finish = super().close()
+        calls = (part for part in self.parts if type(part) is ToolCall)
+        if self.reason is None and any(parse_object(call.arguments) is None for call in calls):
+            raise Garbled("the reply ended in the middle of a tool call, with no finish reason")
+        return finish
 
     def omitted(self) -> list[Json]:
         """opencode asks again and again until it sees a finish reason."""
@@ -80,8 +91,7 @@ class ChatDecoder(Decoder):
         if len(delta) == 1 and type(content) is str and not self._details:
             return self.text(content)
         self.reasoning(delta.get("reasoning_content") or delta.get("reasoning") or "")
-        for detail in delta.get("reasoning_details") or ():
-            add_detail(self._details, detail)
+        self._details += delta.get("reasoning_details") or ()
         calls = delta.get("tool_calls")
         if content or calls:
             self._end_details()
@@ -155,33 +165,45 @@ class ChatDecoder(Decoder):
             raise UpstreamError(choice)
         if "malformed_function_call" in reason.lower():  # from Gemini's Chat endpoint
             raise BadGeneration(f"the model stopped with finish reason {reason!r}")
-        if reason in _FAILURES:
+        if _FAILURE.search(reason):
             raise Garbled(f"the model stopped with finish reason {reason!r}")
         self._finishes[index] = reason
         if index == 0:
             self._end_details()
-            self.reason, self.native_reason = _REASONS.get(reason, "other"), reason
+            self.reason, self.native_reason = _REASONS.get(reason.lower(), "other"), reason
         self.ending = self.complete = all(self._finishes.values())
         self.normal_end = all(finish == "stop" for finish in self._finishes.values())
 
     def _end_details(self) -> None:
-        if details := self._details:
-            self._details = []
+        if self._details:
+            details, self._details = join_details(self._details), []
             self.end_reasoning({"reasoning_details": details}, is_content=any(d.get("data") for d in details))
 
 
-def add_detail(details: list[Json], piece: Json) -> None:
-    """OpenRouter streams a block of `reasoning_details` in pieces, and wants it back whole."""
-    last = details[-1] if details else {}
-    same_block = (last.get("type"), last.get("index")) == (piece.get("type"), piece.get("index"))
-    if not details or not same_block or "data" in piece or last.get("signature"):
-        details.append(dict(piece))
-        return
-    for name, value in piece.items():
-        if name in ("text", "summary"):
-            last[name] = (last.get(name) or "") + (value or "")
-        elif value:
-            last[name] = value
+def is_flat_error(body: Json) -> bool:
+    """Mistral, FastAPI servers and Docker Model Runner put no `error` object around theirs."""
+    return bool(body.get("message") or body.get("detail")) or "error" in (body.get("object"), body.get("type"))
+
+
+def join_details(pieces: list[Json]) -> list[Json]:
+    """OpenRouter streams each block of `reasoning_details` in pieces, and wants it back whole."""
+    blocks: list[list[Json]] = []
+    for piece in pieces:
+        last = blocks[-1][-1] if blocks else {}
+        same_block = (last.get("type"), last.get("index")) == (piece.get("type"), piece.get("index"))
+        if blocks and same_block and "data" not in piece and not last.get("signature"):
+            blocks[-1].append(piece)
+        else:
+            blocks.append([piece])
+    return list(map(_joined_block, blocks))
+
+
+def _joined_block(pieces: list[Json]) -> Json:
+    block = pieces[0] | {name: value for piece in pieces for name, value in piece.items() if value}
+    for name in ("text", "summary"):
+        if block.get(name):
+            block[name] = "".join([piece.get(name) or "" for piece in pieces])
+    return block
 
 
 def read_usage(usage: Any) -> Usage:

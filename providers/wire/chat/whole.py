@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from providers.wire.chat.stream_in import add_detail
+from providers.wire.chat.stream_in import is_flat_error, join_details
 from providers.wire.errors import Garbled, UpstreamError
 from providers.wire.json import Json, without
 
@@ -11,9 +11,7 @@ _GROWING = ("content", "refusal", "reasoning_content", "reasoning", "arguments",
 
 def unfold(body: Json) -> Sequence[Json]:
     if not isinstance(body.get("choices"), list):
-        raise (
-            UpstreamError(body) if body.keys() & {"error", "message", "detail"} else Garbled("the reply has no choices")
-        )
+        raise (UpstreamError(body) if body.get("error") or is_flat_error(body) else Garbled("the reply has no choices"))
     head = without(body, "choices", "usage") | {"object": "chat.completion.chunk"}
     deltas, finishes = [], []
     for position, choice in enumerate(body["choices"]):
@@ -51,9 +49,7 @@ class _Choice:
             elif value and name not in ("delta", "message"):
                 self.fields[name] = value
         delta = choice.get("delta") or {}
-        _grow(self.message, without(delta, "tool_calls", "reasoning_details"))
-        for detail in delta.get("reasoning_details") or ():
-            add_detail(self.message.setdefault("reasoning_details", []), detail)
+        _grow(self.message, without(delta, "tool_calls"))
         for piece in delta.get("tool_calls") or ():
             call = self.call_at.get(piece.get("index"))
             if call is None or (
@@ -65,6 +61,8 @@ class _Choice:
 
     def whole(self) -> Json:
         message = {"role": "assistant", "content": None} | _joined(self.message)
+        if details := message.get("reasoning_details"):
+            message["reasoning_details"] = join_details(details)
         if self.calls:
             message |= {"content": message["content"] or None, "tool_calls": [_joined(call) for call in self.calls]}
         return self.fields | {"message": message}

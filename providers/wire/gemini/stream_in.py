@@ -30,6 +30,7 @@ class GeminiDecoder(Decoder):
         super().__init__(issuer, model)
         self._finished: dict[int, bool] = {}  # for each candidate seen
         self._calls = 0
+        self.linger = 2  # it has no last word: a finish reason is followed by the connection closing
 
     def feed(self, payload: Json) -> None:
         if payload.get("error"):
