@@ -7,7 +7,6 @@ from contextlib import suppress
 from pathlib import Path
 
 import django_stubs_ext
-import environ
 from django.core.exceptions import ImproperlyConfigured
 from platformdirs import user_data_path
 
@@ -15,7 +14,6 @@ from gateway.settings.database import database
 from gateway.settings.environment import seconds, text
 
 django_stubs_ext.monkeypatch()
-env = environ.Env()
 
 HOME = Path(text("TURNOUT_HOME") or user_data_path("turnout")).expanduser().resolve()
 

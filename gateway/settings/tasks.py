@@ -3,12 +3,13 @@
 import ssl
 from typing import Any
 
-from gateway.settings.core import HOME, REDIS_URL, env
+from gateway.settings.core import HOME, REDIS_URL
+from gateway.settings.environment import seconds, text
 
-RUN_LIVE_PROBES = env.str("TURNOUT_RUN_LIVE_PROBES", "").strip() == "1"
-PROBE_TARGETS = env.str("TURNOUT_PROBE_TARGETS", "")
-PROBE_REPORT = env.str("TURNOUT_PROBE_REPORT", "")
-PROBE_TIMEOUT_SECONDS = env.float("TURNOUT_PROBE_TIMEOUT_SECONDS", 120.0)
+RUN_LIVE_PROBES = text("TURNOUT_RUN_LIVE_PROBES") == "1"
+PROBE_TARGETS = text("TURNOUT_PROBE_TARGETS")
+PROBE_REPORT = text("TURNOUT_PROBE_REPORT")
+PROBE_TIMEOUT_SECONDS = seconds("TURNOUT_PROBE_TIMEOUT_SECONDS", 120.0)
 
 # By name, so that a serving process builds the app only if it comes to queue a task.
 TASK_APP = "gateway.celery.app"
