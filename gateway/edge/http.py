@@ -1,9 +1,10 @@
 """Uvicorn's HTTP protocol, with what a gateway needs of it."""
 
 import asyncio
+import weakref
 
 import httptools
-from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol, RequestResponseCycle
 
 MAX_HEAD_BYTES = 128 * 1024
 
@@ -34,6 +35,8 @@ class HttpProtocol(HttpToolsProtocol):
     def on_headers_complete(self) -> None:
         if not self.parser.should_upgrade():
             super().on_headers_complete()
+            if self.scope["method"] == "POST" and not self.expect_100_continue:
+                self.cycle.transport = _HeadWithBody(self.cycle)  # type: ignore[assignment]
 
     def on_message_complete(self) -> None:
         if not self.parser.should_upgrade():
@@ -47,3 +50,18 @@ class HttpProtocol(HttpToolsProtocol):
         fields = b"".join(b"%b: %b\r\n" % field for field in self.headers if field[0] != b"upgrade")
         self.parser = httptools.HttpRequestParser(self)
         return self.data_received(b"%b %b HTTP/1.1\r\n%b\r\n%b" % (method, self.url, fields, rest))
+
+
+class _HeadWithBody:
+    """Stands in for a transport until the body begins. Sent alone, the head would cost a system call and a packet."""
+
+    def __init__(self, cycle: RequestResponseCycle) -> None:
+        self._cycle, self._transport, self._head = weakref.proxy(cycle), cycle.transport, b""
+        self.close = cycle.transport.close
+
+    def write(self, data: bytes) -> None:
+        if self._head:
+            self._cycle.transport = self._transport
+            self._transport.writelines((self._head, data))
+        else:
+            self._head = data

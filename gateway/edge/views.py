@@ -42,13 +42,17 @@ class LeanView(APIView):
             handler = getattr(self, method, None) if method in ("get", "post") else None
             if handler is None:
                 raise self.wrong_method()
-            if self.authentication_classes:
-                self.perform_authentication(request)
+            self.perform_authentication(request)
             reply = await handler(request, **arguments)
         except Exception as error:
             reply = self.handle_exception(error)
         reply.headers.append(header("x-request-id", self.request_id))
         return reply
+
+    def perform_authentication(self, request: Request) -> None:
+        """A caller has a key and no user, so DRF's lazy `request.user` has nothing to find."""
+        for authenticator in request.authenticators or ():
+            _, request.auth = authenticator.authenticate(request) or (None, None)
 
     def handle_exception(self, exc: Exception) -> Reply:  # type: ignore[override]
         return Reply.error(as_problem(exc), self.speaks)

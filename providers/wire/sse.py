@@ -3,6 +3,7 @@
 from providers.wire.errors import Garbled
 
 MAX_EVENT_BYTES = 32 * 1024 * 1024
+_CR, _LF = b"\r\n"  # as numbers, which `in` finds several times faster
 
 # Legal inside a JSON string, but line breaks to clients that split decoded text.
 _FALSE_LINE_BREAKS = {chr(code).encode(): b"\\u%04x" % code for code in (0x85, 0x2028, 0x2029)}
@@ -16,7 +17,7 @@ class Framer:
         self._after_cr = False
 
     def feed(self, chunk: bytes) -> list[tuple[bytes, bytes]]:
-        if self._after_cr or b"\r" in chunk:
+        if self._after_cr or _CR in chunk:
             chunk = self._with_plain_newlines(chunk)
         if unfinished := self._unfinished:
             unfinished += chunk
@@ -24,8 +25,8 @@ class Framer:
                 return self._within_limit([])
             chunk = bytes(unfinished)
             unfinished.clear()
-        *blocks, rest = chunk.split(b"\n\n")
-        events = [event for block in blocks if (event := _parse(block))]
+        blocks = chunk.split(b"\n\n")
+        rest, events = blocks.pop(), list(filter(None, map(_parse, blocks)))
         if rest:
             unfinished += rest
             return self._within_limit(events)
@@ -49,7 +50,7 @@ class Framer:
 
 
 def _parse(block: bytes) -> tuple[bytes, bytes] | None:
-    if block.startswith(b"data: ") and b"\n" not in block:
+    if block.startswith(b"data: ") and _LF not in block:
         return (b"", data) if (data := block[6:].strip()) else None
     block = block.removeprefix(b"\xef\xbb\xbf").lstrip()
     if block.startswith(b"{"):
