@@ -79,7 +79,7 @@ class Exchange:
         incoming.raw = b""
         if request.stream:
             writer = (outlet or self.protocol.outlet)(incoming.model, request.outline)
-            self._stream = Stream(self.sink, writer, self.record.request_id, lambda: len(self._books.tries))
+            self._stream = Stream(self.sink, writer, self._books)
         return await self._generate(request, route, options)
 
     async def embed(self, incoming: Incoming) -> Reply:

@@ -1,11 +1,12 @@
 """The client's side of a stream: headers at the commit, keep-alives through any silence, and a clear end."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable
 from typing import Protocol
 
 from django.conf import settings
 
+from gateway.edge.books import Books
 from gateway.edge.reply import Headers, Reply, attempt_headers, header
 from providers.attempt import Attempt, Send
 from providers.wire.errors import Problem
@@ -29,9 +30,9 @@ class Sink(Protocol):
 
 
 class Stream:
-    def __init__(self, sink: Sink, outlet: Outlet, request_id: str, attempts: Callable[[], int]) -> None:
+    def __init__(self, sink: Sink, outlet: Outlet, books: Books) -> None:
         self.outlet = outlet
-        self._sink, self._request_id, self._attempts = sink, request_id, attempts
+        self._sink, self._books = sink, books
         self._loop = asyncio.get_running_loop()
         self._interval: float = settings.KEEPALIVE_SECONDS
         self._last_write = self._loop.time()
@@ -65,11 +66,11 @@ class Stream:
         return self._sink.write(data) if self._sink.started else self._start_with(data)
 
     async def _start_with(self, data: bytes) -> None:
-        await self._sink.start(200, [*self._headers(), header("x-request-id", self._request_id)])
+        await self._sink.start(200, [*self._headers(), header("x-request-id", self._books.record.request_id)])
         await self._sink.write(data)
 
     def _headers(self) -> Headers:
-        known = attempt_headers(self._attempt, self._attempts()) if self._attempt else ()
+        known = attempt_headers(self._attempt, len(self._books.tries)) if self._attempt else ()
         return [(b"content-type", self.outlet.media_type.encode()), *_NO_BUFFERING, *known]
 
     def _check(self) -> None:

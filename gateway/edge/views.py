@@ -36,6 +36,7 @@ class LeanView(APIView):
     async def dispatch(self, client: Client, **arguments: str) -> Reply:  # type: ignore[override]
         self.client, self.request_id = client, new_request_id()
         request = Request(client, authenticators=self.get_authenticators(), negotiator=self)  # type: ignore[arg-type]
+        del request.parser_context  # it refers back to the request, and would leave all this to the collector
         reply: Reply
         try:
             method = "get" if client.method == "HEAD" else str(client.method).lower()

@@ -1,0 +1,26 @@
+"""A request in a reference cycle would keep its body until the collector next runs, and make that run longer."""
+
+import gc
+from itertools import product
+
+from tests.support.upstream import Error
+
+OURS = ("gateway.", "combos.", "providers.", "rest_framework.")
+
+
+def test_no_request_leaves_anything_for_the_collector(gateway, upstream):
+    gateway.route(upstream, ["a/down", "b/m"], retries=0)
+    upstream.script(Error(500), model="down")
+    requests = product(["chat", "messages"], ["smart", "a/down", "unknown"], [False, True], [0, 1])
+    gc.collect()
+    gc.set_debug(gc.DEBUG_SAVEALL)
+    try:
+        for protocol, model, stream, temperature in requests:
+            gateway.client(protocol).post(model, stream=stream, temperature=temperature)
+        assert gateway.logged() == 24
+        gc.collect()
+        kinds = {f"{type(each).__module__}.{type(each).__name__}" for each in gc.garbage}
+    finally:
+        gc.set_debug(0)
+        gc.garbage.clear()
+    assert not [kind for kind in kinds if kind.startswith(OURS)]
