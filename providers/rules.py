@@ -13,7 +13,7 @@ from django.db.models import Model
 
 M = TypeVar("M", bound=Model)
 
-ROUTING_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._:@+\[\]-]*")
+ROUTING_NAME = re.compile(r"[^\W_][\w.:@+\[\]-]*")
 _LIKE_A_SECRET = re.compile(r"\b(sk|tk|gsk|hf|xai|pplx|nvapi)[-_]\S{6,}|(?=[A-Za-z]*\d)[A-Za-z0-9]{16,}")
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 _MAX_JSON_DEPTH = 30
@@ -69,7 +69,9 @@ def routing_name(name: str) -> None:
     if "/" in name:
         raise ValidationError("A name cannot hold a slash, since that parts a connection from its model.")
     if not ROUTING_NAME.fullmatch(name):
-        raise ValidationError("Use ASCII letters, digits and . _ - : @ + [ ], starting with a letter or digit.")
+        raise ValidationError(
+            "Use letters, digits and . _ - : @ + [ ] with no spaces, starting with a letter or digit."
+        )
 
 
 def one_line(text: str) -> None:
