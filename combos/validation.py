@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -10,7 +10,7 @@ from django.core.exceptions import ValidationError
 
 from combos.overrides import Override, read_overrides
 from providers.catalog import CATALOG
-from providers.rules import ROUTING_NAME, quoted, storable_json, suggestion
+from providers.rules import quoted, storable_json, suggestion
 from providers.wire.errors import InvalidRequest
 
 MAX_NESTING = 5
@@ -40,24 +40,11 @@ class Directory:
             return f"Follow {source}/ directly with a model's name, of at most {MAX_MODEL_NAME} characters."
         return None
 
-    def is_awaited(self, name: str) -> bool:
-        """Whether `name` may be a combo that is yet to be made, rather than a slip. Until then it names nothing."""
-        if name in self.combos or name in self.connections or name in CATALOG:
-            return False
-        return bool(ROUTING_NAME.fullmatch(name)) and not suggestion(name, self.combos)
-
-    def notes_on(self, names: Iterable[str]) -> list[str]:
-        note = "No combo is called {} yet, so that name has no effect. A model is written connection/model."
-        return [note.format(quoted(name)) for name in names if self.is_awaited(name)]
-
     def problems_of(self, combo: str) -> Iterator[tuple[int | None, str]]:
         """What is wrong with a combo's targets, each with the index of the target at fault, if one is."""
-        if not (targets := self.combos[combo]):
+        if not self.combos[combo]:
             yield None, "A combo needs at least one target."
-        can_answer = not all(map(self.is_awaited, targets))
-        for index, target in enumerate(targets):
-            if can_answer and self.is_awaited(target):
-                continue
+        for index, target in enumerate(self.combos[combo]):
             if problem := self.problem_with(target):
                 yield index, problem
             elif target.endswith("/*"):

@@ -21,9 +21,10 @@ def main() -> None:
     try:
         (set_up_lean if command == "serve" else django.setup)()
         if command in _MIGRATING and not {"-h", "--help"}.intersection(arguments):
-            from gateway.server.database import prepare  # it imports models
+            from gateway.server.database import migrate, prepare  # it imports models
 
-            prepare()
+            # Checking the secret key decrypts credentials, which a probe may not do before its opt-in is checked.
+            migrate() if command == "probe_merge" else prepare()
         execute_from_command_line()
     except (ImproperlyConfigured, WrongSecretKey) as error:
         sys.exit(str(error))

@@ -35,4 +35,4 @@ def _check_allowed_models(models: object, earlier: list[str], directory: Directo
 def _problem_with(model: str, directory: Directory) -> str | None:
     if model.endswith("*") and model.partition("/")[2] != "*":
         return "The only wildcard is connection/*. To allow every model, leave the list empty."
-    return None if directory.is_awaited(model) else directory.problem_with(model)
+    return directory.problem_with(model)

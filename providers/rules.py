@@ -13,7 +13,7 @@ from django.db.models import Model
 
 M = TypeVar("M", bound=Model)
 
-ROUTING_NAME = re.compile(r"[^\W_][\w.:@+\[\]-]*")
+_NAME = re.compile(r"[^\W_][\w.:@+\[\]-]*")
 _LIKE_A_SECRET = re.compile(r"\b(sk|tk|gsk|hf|xai|pplx|nvapi)[-_]\S{6,}|(?=[A-Za-z]*\d)[A-Za-z0-9]{16,}")
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 _MAX_JSON_DEPTH = 30
@@ -68,7 +68,7 @@ def routing_name(name: str) -> None:
     """The name of a connection or combo, which travels in model fields, URLs and headers."""
     if "/" in name:
         raise ValidationError("A name cannot hold a slash, since that parts a connection from its model.")
-    if not ROUTING_NAME.fullmatch(name):
+    if not _NAME.fullmatch(name):
         raise ValidationError(
             "Use letters, digits and . _ - : @ + [ ] with no spaces, starting with a letter or digit."
         )

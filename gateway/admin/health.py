@@ -49,9 +49,7 @@ def of_targets(targets: Iterable[str]) -> dict[str, State]:
 
 
 def _of_target(target: str, connections: list[Connection]) -> State:
-    _, slash, model = target.partition("/")
-    if not slash:
-        return State("No such combo", "bad", "It is skipped until there is one. A model is written connection/model.")
+    model = target.partition("/")[2]
     states = [_of_model(connection, model) for connection in connections]
     if len(states) <= 1:
         return states[0] if states else State("No connection", "bad", "This provider has no connection.")

@@ -12,7 +12,7 @@ from django.utils import timezone
 from django.utils.html import format_html
 from unfold import widgets
 
-from combos.models import Combo, stored_directory
+from combos.models import Combo
 from gateway.admin.snippets import snippets
 from gateway.limits.spend import current_spend
 from gateway.models import ClientKey
@@ -74,8 +74,6 @@ class ClientKeyPage(Page):
         else:
             vars(key)["new_secret"] = key.set_secret()
             key.save()
-        for note in stored_directory().notes_on(key.models):
-            self.message_user(request, note, "warning")
 
     def response_add(self, request: HttpRequest, key: ClientKey, post_url_continue: str | None = None) -> HttpResponse:
         return self._show(request, key, vars(key)["new_secret"])

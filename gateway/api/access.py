@@ -31,7 +31,7 @@ class _PasswordAuthentication(BasicAuthentication):
             raise
 
 
-class StaffTokenAuthentication(TokenAuthentication):
+class StaffAuthentication(TokenAuthentication):
     """Takes a token as `Bearer`, which is what most tools send, or as DRF's own `Token`; or a password as `Basic`.
 
     It never asks for `Basic`, so no browser remembers a password and sends it along with another site's request.

@@ -43,7 +43,7 @@ def apply_config(data: object, *, dry_run: bool = False, prune: bool = False) ->
             raise _without_secrets(faults, filled)
         if not dry_run:
             write(list(chain(*plan.drafts.values())), pruned=chain(*plan.pruned.values()))
-    return (list(_report(plan, dry_run)) or ["Nothing to change."]) + [f"Note: {note}" for note in plan.notes]
+    return list(_report(plan, dry_run)) or ["Nothing to change."]
 
 
 def _report(plan: Plan, dry_run: bool) -> Iterator[str]:

@@ -27,9 +27,6 @@ class Plan:
         self._draft("keys", directory=directory)
         self._check_secrets_differ(secret_owners)
         self._draft("probes")
-        named = [name for draft in self.drafts["combos"] for name in draft.targets]
-        named += [name for draft in self.drafts["keys"] for name in draft.row.models]
-        self.notes = directory.notes_on(dict.fromkeys(named))
 
     def faults(self) -> Iterator[Fault]:
         yield from self._faults
@@ -65,17 +62,16 @@ class Plan:
 
     def _check_combos(self, directory: Directory) -> None:
         providers = {draft.row.provider for draft in self.drafts["connections"]}
-        # A pruned name would still pass: as a combo yet to be made, or as a provider's pool with nobody in it.
+        # A pruned connection that bore its provider's id would still resolve, but to a pool with nobody in it.
         gone = {row.name for row in self.pruned["connections"]} - providers
-        gone_combos = {row.name for row in self.pruned["combos"]}
         for draft in self.drafts["combos"]:
             if directory.combos[draft.row.name] is draft.targets:  # it is not, if its name comes again
                 check_draft_targets(draft, directory)
             for index, target in enumerate(draft.targets):
                 source, slash, _ = target.partition("/")
-                if source in (gone if slash else gone_combos):
-                    place, message = ("targets", index), f"{source!r} is not in the file, so --prune would delete it."
-                    draft.faults = [*(fault for fault in draft.faults if fault.path != place), Fault(place, message)]
+                if slash and source in gone and not directory.problem_with(target):
+                    message = f"The connection {source!r} is not in the file, so --prune would delete it."
+                    draft.faults.append(Fault(("targets", index), message))
 
     def _check_secrets_differ(self, owners: dict[str, str]) -> None:
         for key in self.pruned["keys"]:

@@ -11,6 +11,7 @@ MAX_HEAD_BYTES = 128 * 1024
 
 class HttpProtocol(HttpToolsProtocol):
     _head_bytes = 0
+    _keep_alive = True
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
@@ -35,12 +36,17 @@ class HttpProtocol(HttpToolsProtocol):
     def on_headers_complete(self) -> None:
         if not self.parser.should_upgrade():
             super().on_headers_complete()
+            # Closing while a refused body is still on its way would reset the connection, and lose the refusal.
+            self._keep_alive, self.cycle.keep_alive = self.cycle.keep_alive, True
             if self.scope["method"] == "POST" and not self.expect_100_continue:
                 self.cycle.transport = _HeadWithBody(self.cycle)  # type: ignore[assignment]
 
     def on_message_complete(self) -> None:
         if not self.parser.should_upgrade():
             super().on_message_complete()
+            self.cycle.keep_alive &= self._keep_alive
+            if self.cycle.response_complete and not self.cycle.keep_alive:
+                self.transport.close()
 
     def _decline_upgrade(self, rest: bytes) -> None:
         """Java's client offers HTTP/2 by default, and the parser skips the body of any request that makes an offer."""

@@ -20,7 +20,7 @@ from rest_framework.permissions import IsAdminUser
 from rest_framework.request import Request
 from rest_framework.views import APIView
 
-from gateway.api.access import StaffTokenAuthentication
+from gateway.api.access import StaffAuthentication
 from gateway.metrics.recorder import REGISTRY
 from providers.models import Cooldown, Lockout
 
@@ -33,7 +33,7 @@ class CannotCheck(APIException):
     default_detail = "The database cannot be reached, so the token cannot be checked."
 
 
-class ScraperAuthentication(StaffTokenAuthentication):
+class ScraperAuthentication(StaffAuthentication):
     """Metrics matter most while the database is away. Only then does a token pass on having passed lately."""
 
     _passed: dict[str, tuple[float, tuple[Any, Any]]] = {}

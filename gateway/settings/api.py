@@ -2,7 +2,7 @@
 
 REST_FRAMEWORK = {
     "DEFAULT_AUTHENTICATION_CLASSES": [
-        "gateway.api.access.StaffTokenAuthentication",
+        "gateway.api.access.StaffAuthentication",
         "rest_framework.authentication.SessionAuthentication",
     ],
     "DEFAULT_PERMISSION_CLASSES": ["rest_framework.permissions.IsAdminUser"],
@@ -12,7 +12,7 @@ REST_FRAMEWORK = {
 
 SPECTACULAR_SETTINGS = {
     "TITLE": "Turnout management API",
-    "DESCRIPTION": "For staff, by login or staff token. Client keys work only on the inference endpoints.",
+    "DESCRIPTION": "For staff, by login, password or staff token. Client keys work only on the inference endpoints.",
     "VERSION": "1",
     "SCHEMA_PATH_PREFIX": "/api/",
     "COMPONENT_SPLIT_REQUEST": True,

@@ -38,19 +38,13 @@ def test_targets_are_saved_in_the_order_of_the_page(admin, smart):
         ({"targets__0__target": "smart"}, "cannot form a cycle"),
         ({"targets__0__DELETE": "on", "targets__1__DELETE": "on"}, "at least one target"),
         ({"attempt_overrides": '[{"model": "x"}]'}, "unknown field"),
+        ({"targets__0__target": "backup"}, "No combo is called"),
         ({"name": ""}, "This field is required"),
     ],
 )
 def test_a_bad_combo_is_refused(admin, smart, changes, error):
     assert error in Page(submit(admin, smart, **changes)).text
     assert targets() == ["a/one", "a/two"]
-
-
-def test_a_combo_that_is_yet_to_be_made_is_marked_and_skipped(admin, smart, gateway):
-    saved(admin, smart, targets__0__target="backup")
-    assert "backup No such combo" in text(admin, COMBOS)
-    gateway.configure()
-    assert gateway.client().post("smart").headers["x-turnout-target"] == "a/two"
 
 
 def test_the_permission_to_change_a_combo_covers_its_targets(staff, smart):

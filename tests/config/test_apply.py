@@ -168,23 +168,6 @@ def test_pruning_refuses_to_strand_a_target(apply, refusal, name, provider):
     assert Connection.objects.exists()
 
 
-def test_pruning_refuses_to_strand_a_nested_combo(apply, refusal):
-    outer = "{name: outer, targets: [demo/echo, nested]}"
-    apply(f"combos: [{outer}, {{name: nested, targets: [demo/echo]}}]")
-    assert refusal(f"combos: [{outer}]", prune=True) == (
-        "combos[0].targets[1]: 'nested' is not in the file, so --prune would delete it."
-    )
-
-
-def test_a_combo_that_is_yet_to_be_made_may_be_named_and_is_noted(apply, refusal):
-    file = "combos: [{name: smart, targets: [demo/echo, backup]}]\nkeys: [{name: ci, secret: k, models: [later]}]"
-    *_, for_combo, for_key = apply(file)
-    assert for_combo.startswith("Note: No combo is called 'backup' yet") and "'later'" in for_key
-    assert "cycle" in refusal("combos: [{name: backup, targets: [smart]}]")
-    apply("combos: [{name: backup, targets: [demo/echo]}, {name: later, targets: [demo/echo]}]")
-    assert apply(file) == ["Nothing to change."]
-
-
 @pytest.mark.parametrize(
     ("models", "adopted"),
     [

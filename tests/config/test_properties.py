@@ -78,8 +78,7 @@ def test_a_damaged_file_is_refused_or_applied_for_good(mutate):
 
 def assert_applied_for_good(content):
     for again in (content, export_config().encode()):
-        changes = [line for line in apply_config(parse(again)) if not line.startswith("Note: ")]
-        assert changes == ["Nothing to change."], content
+        assert apply_config(parse(again)) == ["Nothing to change."], content
     for connection in Connection.objects.all():
         account = Account(connection, connection.profiles.all())
         assert account.upstream("smol").quirks and account.url("/messages").host

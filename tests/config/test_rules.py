@@ -161,7 +161,7 @@ def test_overrides_are_sampling_settings_only():
         (["opnai/gpt"], "Did you mean 'openai'?"),
         (["smrt"], "Did you mean 'smart'?"),
         (["work/gpt", "smrt"], "Did you mean 'smart'?"),
-        (["gpt-5"], "A model is written connection/model"),
+        (["work/gpt", "gpt-5"], "A model is written connection/model"),
         (["work/gpt", "work"], "work/MODEL"),
         (["work/"], "a model's name"),
         (["work/*"], "wildcard"),

@@ -2,6 +2,8 @@
 
 import json
 import socket
+import urllib.error
+import urllib.request
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -113,6 +115,12 @@ def test_an_oversized_body_or_a_wrong_key_is_refused_before_the_body_is_read(gat
     with socket.create_connection(("127.0.0.1", int(gateway.url.rpartition(":")[2]))) as connection:
         connection.sendall(f"{head}content-length: {2**30}\r\n\r\n".encode())
         assert connection.recv(4096).split()[1] == status
+
+
+def test_a_client_that_sends_its_whole_body_before_it_reads_still_gets_the_refusal(gateway):
+    request = urllib.request.Request(f"{gateway.url}/v1/messages", b" " * 70_000_000, {"x-api-key": KEY})
+    with pytest.raises(urllib.error.HTTPError, match="413"):
+        urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request)
 
 
 def test_a_chunked_body_is_refused_while_it_is_read(gateway):
