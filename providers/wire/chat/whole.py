@@ -60,7 +60,7 @@ class _Choice:
             _grow(call, without(piece, "index"))
 
     def whole(self) -> Json:
-        message = {"role": "assistant", "content": None} | _joined(self.message)
+        message: Json = {"role": "assistant", "content": None} | _joined(self.message)
         if details := message.get("reasoning_details"):
             message["reasoning_details"] = join_details(details)
         if self.calls:
