@@ -4,7 +4,6 @@ import asyncio
 import time
 from contextlib import contextmanager
 
-import environ
 import pytest
 from django.db import OperationalError, connection, connections
 from django.db.backends.base.base import BaseDatabaseWrapper
@@ -14,6 +13,7 @@ from evidence.log import pruning, writer
 from evidence.models import DailyUsage, HourlyTraffic, RequestLog
 from gateway.ledger import Ledger
 from gateway.models import ClientKey
+from gateway.settings.database import database as database_at
 from providers.clock import Clock
 from providers.models import Revision
 from providers.wire.events import NO_USAGE, Usage
@@ -68,7 +68,7 @@ def books(request, shared_db, monkeypatch, settings, tmp_path):
     settings.HOME, url = tmp_path, None
     if request.param == "postgres":  # for new threads, such as the writer's
         url = request.getfixturevalue("postgres").new_database()
-        database = connections.configure_settings({"default": environ.Env.db_url_config(url)})["default"]
+        database = connections.configure_settings({"default": database_at(url, home=None)})["default"]
         monkeypatch.setitem(connections.settings, "default", database)
     with asyncio.Runner() as runner:
         books = Books(runner, url)

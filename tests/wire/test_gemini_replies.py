@@ -1,6 +1,6 @@
 import json
 
-import httpx
+import httpx2
 import pytest
 from google import genai
 from google.genai import errors, types
@@ -28,9 +28,9 @@ def sdk(*bodies, sent=None):
     def answer(request):
         if sent is not None:
             sent.append(json.loads(request.content))
-        return httpx.Response(200, content=next(answers))
+        return httpx2.Response(200, content=next(answers))
 
-    options = {"httpx_client": httpx.Client(transport=httpx.MockTransport(answer)), "base_url": "http://127.0.0.1"}
+    options = {"httpx_client": httpx2.Client(transport=httpx2.MockTransport(answer)), "base_url": "http://127.0.0.1"}
     return genai.Client(api_key="made-up", vertexai=False, http_options=options)
 
 
