@@ -24,8 +24,6 @@ from providers.wire.errors import Category, Problem
 IDLE_CONNECTION_SECONDS = 75
 LAST_WORDS_SECONDS = 0.5
 FLUSH_SECONDS = 20
-# Requests make few cycles, so the default of 700 allocations mostly collects nothing.
-COLLECT_AFTER_ALLOCATIONS = 20_000
 logger = logging.getLogger(__name__)
 
 
@@ -57,7 +55,6 @@ class WebServer(uvicorn.Server):
         await super().startup(sockets)
         gc.collect()
         gc.freeze()
-        gc.set_threshold(COLLECT_AFTER_ALLOCATIONS)
         self._on_ready()
 
     def handle_exit(self, sig: int, frame: FrameType | None) -> None:
