@@ -17,7 +17,7 @@ from providers.wire.conversation import Media, Native, OutputFormat, Part, Refus
 from providers.wire.errors import Category, InvalidRequest
 from providers.wire.json import Json, dumps
 
-# Within these, the event loop is held for some milliseconds at the very worst. Beyond them, a worker does it.
+# Within these a check takes about a millisecond, and a contrived one a tenth of a second. A worker does the rest.
 INLINE_SCHEMA_BYTES = 32 * 1024
 INLINE_WORK = 4_000_000  # fan-out times the reply's length
 

@@ -19,7 +19,9 @@ LITELLM_VERSION, PORTKEY_VERSION = "1.108.22", "1.15.2"
 
 _LITELLM = CACHE / f"litellm-{LITELLM_VERSION}"
 _PORTKEY = CACHE / f"portkey-{PORTKEY_VERSION}"
-_UNSHARE = ["unshare", "--map-root-user", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
+# Bringing loopback up takes root, which PostgreSQL then refuses to be.
+_AS_A_USER = 'ip link set lo up && exec unshare --map-user=1000 --map-group=1000 "$@"'
+_UNSHARE = ["unshare", "--map-root-user", "--net", "sh", "-c", _AS_A_USER, "sh"]
 
 
 def install_and_isolate():

@@ -1,8 +1,10 @@
 import json
+import math
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from combos.structured.cost import fan_out
 from tests.routing.helpers import both_ways, called, refusal
 from tests.support.clients import PROTOCOLS, TIDE, Call
 from tests.support.upstream import Raw, Reply, wait_until
@@ -115,3 +117,17 @@ def test_a_costly_schema_stalls_no_other_request(gateway, upstream):
     assert costly.result().status_code == 400
     assert "limit" in costly.result().json()["error"]["message"]
     assert not gateway.holds()
+
+
+@pytest.mark.parametrize(
+    ("pattern", "bounded"),
+    [
+        ("^ord-[0-9]{4}$", True),
+        ("^(a+)+$", True),
+        ("^(?=a)(a+)+$", False),
+        (r"(a*)*\1b", False),
+        ("(a{99}){99}", False),
+    ],
+)
+def test_only_a_pattern_of_bounded_cost_is_run_in_the_serving_process(pattern, bounded):
+    assert (fan_out({"items": {"pattern": pattern}}) < math.inf) == bounded
