@@ -1,6 +1,5 @@
 """What one request leaves for a later one: reasoning state, who owns a response, where a conversation is."""
 
-import time
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -10,6 +9,7 @@ from django.db import transaction
 
 from gateway.models import Remembered
 from gateway.shared import Shared, SharedDown
+from providers.clock import Clock
 from providers.secrets import WrongSecretKey, decrypt, encrypt
 
 _ENTRY_OVERHEAD = 400  # bytes that the cache itself spends on one
@@ -23,9 +23,11 @@ class Memory(TLRUCache[str, _Entry]):
     Outside this process it is always encrypted, and it goes when this process has no more room for it.
     """
 
-    def __init__(self, name: str, seconds: int, max_bytes: int, shared: Shared | None, *, durable: bool) -> None:
+    def __init__(
+        self, name: str, seconds: int, max_bytes: int, clock: Clock, shared: Shared | None, *, durable: bool
+    ) -> None:
         super().__init__(
-            max_bytes, lambda key, entry, now: entry[1], time.time, lambda entry: len(entry[0]) + _ENTRY_OVERHEAD
+            max_bytes, lambda key, entry, now: entry[1], clock.now, lambda entry: len(entry[0]) + _ENTRY_OVERHEAD
         )
         self.unsaved: Unsaved = {}
         self._prefix, self._seconds, self._shared, self._durable = f"{name}:", seconds, shared, durable
@@ -44,7 +46,7 @@ class Memory(TLRUCache[str, _Entry]):
     async def remember(self, key: str, value: bytes) -> None:
         if len(value) + _ENTRY_OVERHEAD > self.maxsize:
             return
-        key, entry = self._prefix + key, (value, time.time() + self._seconds)
+        key, entry = self._prefix + key, (value, self.timer() + self._seconds)
         self[key] = entry
         if self._durable:
             self.unsaved[key] = entry

@@ -31,9 +31,9 @@ class Node:
         self.ledger = Ledger(shared, clock)
         self.schemas = Schemas()
         self.shared_runs = SharedRuns()
-        self.thoughts = Memory("thoughts", DAY, 32 * MIB, shared, durable=True)
-        self.responses = Memory("response", 30 * DAY, 16 * MIB, shared, durable=True)
-        self.pins = Memory("pin", HOUR, 4 * MIB, shared, durable=False)
+        self.thoughts = Memory("thoughts", DAY, 32 * MIB, clock, shared, durable=True)
+        self.responses = Memory("response", 30 * DAY, 16 * MIB, clock, shared, durable=True)
+        self.pins = Memory("pin", HOUR, 4 * MIB, clock, shared, durable=False)
         self.sync = Sync(self.router.health, [self.thoughts, self.responses], changed)
         self.draining = False
 
