@@ -13,7 +13,7 @@ os.environ.setdefault("DJANGO_SETTINGS_MODULE", "gateway.settings")
 os.environ.setdefault("CELERY_SKIP_CHECKS", "1")
 
 if not settings.REDIS_URL:
-    settings.BROKER_FOLDER.mkdir(exist_ok=True)
+    settings.BROKER_FOLDER.mkdir(mode=0o700, exist_ok=True)
 
 app = Celery("turnout", include=["evidence.tasks"])
 app.config_from_object(settings, namespace="CELERY")

@@ -18,7 +18,7 @@ def set_aside(batch: Batch) -> None:
     content = msgspec.msgpack.encode(msgspec.structs.replace(batch, in_doubt=True))
     draft = _folder() / f"{batch.id}.draft"
     try:
-        draft.parent.mkdir(exist_ok=True)
+        draft.parent.mkdir(mode=0o700, exist_ok=True)
         draft.write_bytes(content)
         file = draft.rename(draft.with_suffix(".batch"))
     except OSError as error:

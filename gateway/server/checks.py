@@ -1,9 +1,13 @@
 """What is tried before anything is changed, so that a mistake is named in one line."""
 
+import logging
+import ssl
+
 from django.conf import settings
 from django.core.management import CommandError
 
-REDIS_SECONDS = 5
+REDIS_SECONDS = 2
+logger = logging.getLogger(__name__)
 
 
 def check_redis(workers: int) -> None:
@@ -18,6 +22,16 @@ def check_redis(workers: int) -> None:
         with Redis.from_url(settings.REDIS_URL, retry=None, **patience) as redis:
             redis.ping()
     except RedisError as error:
-        raise CommandError(f"The Redis in REDIS_URL cannot be used: {error}") from None
+        if not _is_outage(error):
+            raise CommandError(f"The Redis in REDIS_URL cannot be used: {error}") from None
+        logger.warning("Redis cannot be reached, so each process keeps its own limits until it can: %s", error)
     except (ValueError, TypeError):  # their words can quote a part of the password
         raise CommandError("REDIS_URL must look like redis://:password@host:6379/0.") from None
+
+
+def _is_outage(error: Exception) -> bool:
+    """Waiting cures no wrong password or certificate, though the library counts those as connection errors too."""
+    from redis import AuthenticationError, ConnectionError, TimeoutError
+
+    is_mistake = isinstance(error, AuthenticationError) or isinstance(error.__context__, ssl.SSLError)
+    return isinstance(error, ConnectionError | TimeoutError) and not is_mistake

@@ -33,6 +33,7 @@ def _generated_secret_key() -> str:
 try:
     HOME.mkdir(mode=0o700, parents=True, exist_ok=True)
     SECRET_KEY = text("TURNOUT_SECRET_KEY") or _generated_secret_key()
+    DATABASES = {"default": database(text("DATABASE_URL"), HOME)}
 except OSError as error:
     raise ImproperlyConfigured(f"The data folder {HOME} cannot be used: {error.strerror}. See TURNOUT_HOME.") from None
 
@@ -42,7 +43,6 @@ REDIS_URL = text("REDIS_URL")
 KEEPALIVE_SECONDS = seconds("TURNOUT_KEEPALIVE_SECONDS", 14)
 DRAIN_SECONDS = seconds("TURNOUT_DRAIN_SECONDS", 25)
 
-DATABASES = {"default": database(text("DATABASE_URL"), HOME)}
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 
 ROOT_URLCONF = "gateway.urls"

@@ -23,7 +23,9 @@ _POSTGRESQL_OPTIONS = {
 
 def database(url: str, home: Path) -> dict[str, Any]:
     if not url:
-        return {"ENGINE": "django.db.backends.sqlite3", "NAME": home / "turnout.sqlite3", "OPTIONS": _SQLITE_OPTIONS}
+        if not (file := home / "turnout.sqlite3").exists():
+            file.touch(mode=0o600)  # it holds staff tokens, and SQLite would let everybody read it
+        return {"ENGINE": "django.db.backends.sqlite3", "NAME": file, "OPTIONS": _SQLITE_OPTIONS}
     options = _POSTGRESQL_OPTIONS | _parsed(url)
     return {
         "ENGINE": "django.db.backends.postgresql",

@@ -6,9 +6,10 @@ import subprocess
 
 import pytest
 
-from tests.production.helpers import log_in, refusal
+from tests.production.helpers import ask, config_for, log_in, refusal
 from tests.support.process import GatewayProcess, clean_env, free_port, manage
-from tests.support.services import require_program
+from tests.support.services import Redis, require_program
+from tests.support.upstream import wait_until
 
 GENERATED = {"TURNOUT_ADMIN_PASSWORD": ""}
 
@@ -24,7 +25,8 @@ def test_the_first_run_prints_secrets_that_work_and_never_prints_them_again(tmp_
         assert node.stop() == 0
         node.start()
         assert "shown only now" not in node.output.removeprefix(printed)
-    assert stat.S_IMODE((tmp_path / "secret.key").stat().st_mode) == 0o600
+        for name in ("secret.key", "turnout.sqlite3", "turnout.sqlite3-wal"):
+            assert stat.S_IMODE((tmp_path / name).stat().st_mode) == 0o600
 
 
 def test_a_start_that_fails_keeps_the_secrets_for_the_next(home):
@@ -54,9 +56,28 @@ def test_a_bad_setting_is_named_in_one_line(home, name, value, words):
     assert "hunter2" not in line
 
 
-@pytest.mark.parametrize(("name", "scheme"), [("REDIS_URL", "redis"), ("DATABASE_URL", "postgres")])
-def test_a_service_that_is_not_there_is_named_in_one_line(home, name, scheme):
-    line = refusal(manage(home, "serve", "--port", 0, env={name: f"{scheme}://me:hunter2@127.0.0.1:{free_port()}/0"}))
+def test_a_database_that_is_not_there_is_named_in_one_line(home):
+    env = {"DATABASE_URL": f"postgres://me:hunter2@127.0.0.1:{free_port()}/0"}
+    line = refusal(manage(home, "serve", "--port", 0, env=env))
     assert "cannot be used" in line
     assert "refused" in line
     assert "hunter2" not in line
+
+
+def test_a_wrong_redis_password_is_named_in_one_line(home, redis):
+    line = refusal(manage(home, "serve", "--port", 0, env={"REDIS_URL": redis.url.replace("//", "//me:hunter2@")}))
+    assert "password" in line
+    assert "hunter2" not in line
+
+
+def test_a_node_starts_on_its_own_limits_while_redis_is_down_and_shares_them_later(home, upstream):
+    config = config_for(upstream)
+    config["keys"][0]["requests_per_minute"] = 2
+    upstream.script("Low tide.")
+    with Redis() as redis:
+        redis.stop()
+        with GatewayProcess(home, config, env={"REDIS_URL": redis.url}) as node:
+            assert "each process keeps its own limits" in node.output
+            assert [ask(node).status_code for _ in range(3)] == [200, 200, 429]
+            with redis.start().client() as client:
+                wait_until(lambda: client.exists("turnout:limits:tests"), 10)
