@@ -2,12 +2,13 @@
 
 import asyncio
 import logging
+from collections.abc import Sequence
 from contextlib import suppress
 
 from evidence.log.batch import Batch
 from evidence.log.spool import store_what_was_set_aside
 from evidence.log.writer import LogWriter
-from evidence.records import RequestRecord
+from evidence.records import AttemptRecord, RequestRecord
 from gateway.limits.cluster import Cluster
 from gateway.limits.demand import Ask, Demand
 from gateway.limits.local import Limits, Ticket
@@ -67,7 +68,7 @@ class Ledger:
         """Raises a Problem. With no demand, only the request itself is counted."""
         if demand is None:
             if key.requests_per_minute:
-                self._release(await self._admit(key, Ask()), 0)
+                self._release(await self._admit(key, Ask()))
             return None
         limited = key.requests_per_minute or key.tokens_per_minute or key.budget_usd is not None
         ticket = await self._admit(key, demand.ask(key)) if limited else _UNLIMITED
@@ -79,7 +80,7 @@ class Ledger:
         if ticket is not None:
             self.metrics.in_flight -= 1
             if ticket is not _UNLIMITED:
-                self._release(ticket, sum(each.usage.all_input + each.usage.all_output for each in record.attempts))
+                self._release(ticket, record.attempts)
         self.log.add(record)  # with no await since the release, its cost takes the place of its hold at once
         self.metrics.add(record)
 
@@ -88,8 +89,12 @@ class Ledger:
             self._budgets_asked.add(key.name)
         return await self.cluster.admit(key, ask) if self.cluster else self.limits.admit(key, ask, self._clock.now())
 
-    def _release(self, ticket: Ticket, tokens_used: int) -> None:
-        self.limits.release(ticket, tokens_used, self._clock.now())
+    def _release(self, ticket: Ticket, attempts: Sequence[AttemptRecord] = ()) -> None:
+        tokens, cost_usd = 0, 0.0
+        for attempt in attempts:
+            tokens += attempt.usage.all_input + attempt.usage.all_output
+            cost_usd += attempt.cost_usd or 0.0
+        self.limits.release(ticket, tokens, self._clock.now(), cost_usd)
         if self.cluster and (ticket.ask.tokens or ticket.ask.usd is not None):
             self.cluster.announce([ticket.key])
 
@@ -113,9 +118,11 @@ class Ledger:
             in_use, self._budgets_asked = self._budgets_asked | batch.spend.keys(), set()
             now = self._clock.now()
             readings: Readings = {}
+            cut_off = self.cluster is not None and self.cluster.alone
             try:
-                readings = await self.log.query(lambda: self._reader.read(in_use, now))
+                readings = await self.log.query(lambda: self._reader.read(in_use, now, cut_off=cut_off))
             finally:
                 self.limits.spend.absorb(batch, readings, now)
                 if self.cluster:
+                    self.cluster.watchful = bool(self._reader.budgets)
                     self.cluster.announce(key for key in batch.spend if key in self._reader.budgets)

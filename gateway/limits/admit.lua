@@ -13,7 +13,8 @@ local function recent(buckets)
 end
 
 local function add_up(hash, since)
-  local requests, tokens, saved, pending = 0, 0, 0, 0
+  local requests, tokens, saved, unsaved = 0, 0, 0, 0
+  local held, in_flight, overrun = 0, 0, 0
   local fields = redis.call('HGETALL', hash)
   for i = 1, #fields, 2 do
     local claim = cjson.decode(fields[i + 1])
@@ -23,14 +24,15 @@ local function add_up(hash, since)
       requests, tokens = requests + recent(claim.requests), tokens + recent(claim.tokens)
       saved = math.max(saved, claim.saved[since] or 0)
       if claim.lease > now then
-        pending = pending + claim.held_usd
+        held, in_flight = held + claim.held_usd, in_flight + claim.in_flight
+        overrun = math.max(overrun, claim.overrun_usd)
         for day, usd in pairs(claim.unsaved) do
-          if day >= since then pending = pending + usd end
+          if day >= since then unsaved = unsaved + usd end
         end
       end
     end
   end
-  return requests, tokens, saved + pending
+  return requests, tokens, saved + unsaved, held, in_flight, overrun
 end
 
 local function raise(buckets, amount)
@@ -39,19 +41,19 @@ local function raise(buckets, amount)
 end
 
 local function decide(hash, mine, question)
-  local requests, tokens, usd = add_up(hash, question.since)
+  local requests, tokens, spent, held, in_flight, overrun = add_up(hash, question.since)
   local verdicts, refused = {}, false
   for i, ask in ipairs(question.asks) do
     local input_tokens, reserved, hold = ask[1], ask[2], ask[3]
     local fits = (not question.requests or requests < question.requests)
       and (not question.tokens or input_tokens == 0 or tokens + input_tokens <= question.tokens)
-      and (not question.usd or hold == cjson.null or usd < question.usd)
+      and (not question.usd or hold == cjson.null or spent + math.max(held, in_flight * overrun) < question.usd)
     if fits then
       hold = hold == cjson.null and 0 or hold
-      requests, tokens, usd = requests + 1, tokens + reserved, usd + hold
+      requests, tokens, held, in_flight = requests + 1, tokens + reserved, held + hold, in_flight + 1
       raise(mine.requests, question.requests and 1 or 0)
       raise(mine.tokens, reserved)
-      mine.held_usd = mine.held_usd + hold
+      mine.held_usd, mine.in_flight = mine.held_usd + hold, mine.in_flight + 1
     end
     verdicts[i], refused = fits and 1 or 0, refused or not fits
   end

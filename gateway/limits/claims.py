@@ -17,6 +17,8 @@ class Claim(msgspec.Struct):
     requests: dict[int, int]  # by second
     tokens: dict[int, int]
     held_usd: float
+    in_flight: int
+    overrun_usd: float
     unsaved: dict[str, float]  # by day
     saved: dict[str, float]  # by the first day of a period: all processes' spend, as this one last read it
 
@@ -24,7 +26,8 @@ class Claim(msgspec.Struct):
     def of(cls, limits: Limits, key: str, now: float) -> "Claim":
         use, spend = limits.uses[key], limits.spend
         requests, tokens = (window.buckets if window.total(now) else {} for window in (use.requests, use.tokens))
-        return cls(now + LEASE_SECONDS, requests, tokens, use.held_usd, spend.unsaved(key), spend.saved(key, now))
+        held = use.held_usd, use.in_flight, use.overrun_usd
+        return cls(now + LEASE_SECONDS, requests, tokens, *held, spend.unsaved(key), spend.saved(key, now))
 
 
 class Question(msgspec.Struct, omit_defaults=True):
@@ -52,6 +55,8 @@ def add_up(claims: Iterable[bytes], since: str, now: float) -> tuple[Use, float]
         saved = max(saved, claim.saved.get(since, 0.0))
         if claim.lease > now:
             use.held_usd += claim.held_usd
+            use.in_flight += claim.in_flight
+            use.overrun_usd = max(use.overrun_usd, claim.overrun_usd)
             unsaved += sum(usd for day, usd in claim.unsaved.items() if day >= since)
     return use, saved + unsaved
 

@@ -41,6 +41,7 @@ class _Waiter:
 class Cluster:
     def __init__(self, limits: Limits, shared: Shared, clock: Clock) -> None:
         self.alone = False  # Redis did not answer the last call
+        self.watchful = False  # call even while idle, so as to know of an outage before the next request
         self._limits, self._shared, self._clock = limits, shared, clock
         self._script = shared.redis.register_script(files(__package__).joinpath("admit.lua").read_text())
         self._process = secrets.token_hex(8)
@@ -117,7 +118,7 @@ class Cluster:
             for key, used in list(self._last_used.items()):
                 if used < idle_since and not limits.uses[key].in_flight and not limits.spend.unsaved(key):
                     del self._last_used[key]
-            if self._last_used or self.alone:
+            if self._last_used or self.alone or self.watchful:
                 self._changed.update(self._last_used)
                 self._wake.set()
 

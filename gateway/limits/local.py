@@ -27,6 +27,12 @@ class Use:
     tokens: Window = field(default_factory=Window)
     held_usd: float = 0.0
     in_flight: int = 0
+    overrun_usd: float = 0.0  # what the last billed request cost, if that was more than it held
+
+    @property
+    def at_stake_usd(self) -> float:
+        """A provider can bill for more than a request shows, and then it is likely to do so again."""
+        return max(self.held_usd, self.in_flight * self.overrun_usd)
 
 
 class Ticket(NamedTuple):
@@ -57,12 +63,14 @@ class Limits:
         use.in_flight += 1
         return Ticket(key.name, second, ask)
 
-    def release(self, ticket: Ticket, tokens_used: int, now: float) -> None:
+    def release(self, ticket: Ticket, tokens_used: int, now: float, cost_usd: float = 0.0) -> None:
         """The tokens really used count from now, since a long stream outlasts the minute that it began in."""
         use, ask = self.uses[ticket.key], ticket.ask
         if ask.tokens:
             use.tokens.take_back(ticket.second, ask.tokens)
             use.tokens.add(int(now), tokens_used)
+        if cost_usd and ask.usd is not None:
+            use.overrun_usd = cost_usd if cost_usd > ask.usd else 0.0
         use.in_flight -= 1
         use.held_usd = use.held_usd - (ask.usd or 0.0) if use.in_flight else 0.0
 
@@ -85,7 +93,7 @@ def refusal(key: Key, ask: Ask, use: Use, spent: float, now: float) -> Problem |
         used, limit = use.tokens.total(now), key.tokens_per_minute
         message = f"This key has used or reserved {used:,} of its {limit:,} tokens a minute, leaving too few."
         return too_soon(message, for_tokens)
-    if budget is not None and spent + use.held_usd >= ceiling(budget):
+    if budget is not None and spent + use.at_stake_usd >= ceiling(budget):
         return too_soon(
             f"This key's requests in flight could cost the {_usd(budget - spent)} that is left of its budget. "
             "Try again when they have ended. With a lower limit on output tokens, more can run at once."

@@ -16,6 +16,7 @@ from gateway.models import ClientKey
 from providers.models import Revision
 
 REREAD_SECONDS = 30
+CUT_OFF_REREAD_SECONDS = 0.5  # with Redis away, only the database tells of other processes' spend
 Period = ClientKey.Period
 Readings = dict[str, dict[str, float]]  # USD, by the first day of a period and then by key
 
@@ -98,10 +99,10 @@ class SpendReader:
         starts = set(period_starts(now).values())
         return {since: {key: spent.usd for key, spent in spent_since(since).items()} for since in starts}
 
-    def read(self, in_use: Collection[str], now: float) -> Readings:
+    def read(self, in_use: Collection[str], now: float, *, cut_off: bool) -> Readings:
         """The keys in use that have a budget. After an edit, and now and then, all that have one."""
         revision = Revision.objects.filter(name=Revision.CONFIG).values_list("value", flat=True).first()
-        if revision == self._revision and now - self._read_at < REREAD_SECONDS:
+        if revision == self._revision and now - self._read_at < (CUT_OFF_REREAD_SECONDS if cut_off else REREAD_SECONDS):
             return self._read(in_use, now)
         self.budgets = dict(ClientKey.objects.exclude(budget_usd=None).values_list("name", "budget_period"))
         readings = self._read(self.budgets, now)

@@ -28,6 +28,17 @@ def test_a_burst_overshoots_a_nearly_spent_budget_by_one_request_at_most(nodes, 
         assert "$10.20 of its budget of $10.00" in reply.text
 
 
+def test_a_provider_that_bills_more_than_was_held_raises_the_next_holds(nodes, upstream):
+    configure(nodes, upstream, budget_usd=1.4)
+    upstream.script(costing(40))
+    assert statuses(nodes, 1, max_tokens=1) == [200]
+    with burst(nodes, upstream, 10, cents=1) as refused:
+        assert [each.status_code for each in refused] == [429] * 7
+        assert all("in flight" in each.text for each in refused)
+    with burst(nodes, upstream, 10, cents=1) as refused:  # the last ones cost what they held
+        assert not refused
+
+
 def test_the_hold_covers_a_prompt_that_is_dense_in_tokens(single, upstream):
     configure(single, upstream, price={"input_price": 10_000, "output_price": 0}, budget_usd=0.8)
     with burst(single, upstream, 3, cents=1) as refused:  # each body has over 80 bytes, at a cent a token

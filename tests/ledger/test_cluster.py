@@ -121,3 +121,15 @@ def test_a_frozen_redis_holds_up_only_the_first_request(pair, upstream, redis):
         os.kill(redis.pid, signal.SIGCONT)
     wait_until(lambda: not pair[0].node.ledger.cluster.alone)
     assert statuses(pair[::-1], 2) == [200, 429]  # the call that ran late counted once
+
+
+def test_without_redis_an_idle_process_learns_that_a_budget_is_spent(pair, upstream, redis, clock):
+    configure(pair, upstream, budget_usd=1)
+    upstream.script(costing(100))
+    pair[1].logged()
+    redis.stop()
+    assert statuses(pair[:1], 1) == [200]
+    wait_until(lambda: pair[1].node.ledger.cluster.alone)
+    clock.skipped += 1
+    pair[1].logged()
+    assert ask(pair[1]).status_code == 402
