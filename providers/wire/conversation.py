@@ -178,7 +178,8 @@ class Conversation(Value, frozen=True):
         choice = self.tool_choice
         if choice is None or not choice.names or choice.forced:
             return self.tools
-        return [tool for tool in self.tools if tool.name in choice.names]
+        allowed = set(choice.names)
+        return [tool for tool in self.tools if tool.name in allowed]
 
     def has_cache_marks(self) -> bool:
         for message in self.messages:

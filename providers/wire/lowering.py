@@ -30,8 +30,7 @@ def lower(
     for message in conversation.messages:
         lowering.add(message)
     lowering.end_turn()
-    if all(message.role == "system" for message in lowering.messages) or lowering.ends_with_reply():
-        lowering.messages.append(Message("user", (Text(NOTHING_SAID),)))  # the caller's last message was empty
+    lowering.fill_silence()
     tools = tuple(
         tool if (name := lowering.tool_name(tool.name)) is tool.name else replace(tool, name=name)
         for tool in conversation.tools
@@ -64,17 +63,21 @@ class _Lowering:
         self.unanswered: dict[str, list[ToolCall]] = {}
         self.results: dict[str, ToolResult] = {}
         self.after: list[Message] = []
+        self.caller_spoke = False  # if only with an empty message
 
     def add(self, message: Message) -> None:
         if message.role == "assistant":
-            if self.results or self.after:
+            if self.caller_spoke:
+                self.end_turn()
+                self.fill_silence()
+            elif self.results or self.after:
                 self.end_turn()
             self.in_prompt = False
             self.reply.extend(self.assistant_parts(message.parts))
             return
         role = message.role
         if role == "user":
-            self.in_prompt = False
+            self.in_prompt, self.caller_spoke = False, True
         elif not (self.keep_leading_system if self.in_prompt else self.keep_late_system):
             self.destination.note(f"{'leading' if self.in_prompt else 'late'} system message sent as user text")
             role = "user"
@@ -91,9 +94,17 @@ class _Lowering:
             self.messages.append(Message("user", self.ordered_results()))
         self.messages += self.after
         self.reply, self.calls, self.unanswered, self.results, self.after = [], [], {}, {}, []
+        self.caller_spoke = False
 
-    def ends_with_reply(self) -> bool:
-        return next(message.role for message in reversed(self.messages) if message.role != "system") == "assistant"
+    def fill_silence(self) -> None:
+        """A caller's turn that held nothing is still a turn."""
+        for message in reversed(self.messages):
+            if message.role == "user":
+                return
+            if message.role == "assistant":
+                break
+        self.destination.note("blank user message replaced by a note")
+        self.messages.append(Message("user", (Text(NOTHING_SAID),)))
 
     def assistant_parts(self, parts: Iterable[Part]) -> Iterable[Part]:
         for part in parts:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import msgspec
 
-from providers.wire.conversation import Conversation, Media, OutputFormat, Part, Reasoning, Value
+from providers.wire.conversation import Conversation, Media, OutputFormat, Part, Reasoning, Thinking, Value
 from providers.wire.decoder import Decoder
 from providers.wire.errors import Problem
 from providers.wire.events import Delta, Event, Finish, PartEnd, PartStart, Start
@@ -60,6 +60,14 @@ class Destination(msgspec.Struct, gc=False):
             self.note(f"clamped {field} to {self.max_output_tokens}")
             return self.max_output_tokens
         return limit
+
+    def effort(self, thinking: Thinking, nearest: Mapping[str, str]) -> str | None:
+        """`nearest` gives a stand-in for each level that the protocol lacks."""
+        effort = thinking.as_effort()
+        if effort is None or effort not in nearest:
+            return effort
+        self.note(f"sent reasoning effort {effort} as {nearest[effort]}")
+        return nearest[effort]
 
     def sampling(self, conversation: Conversation, names: Mapping[str, str]) -> Json:
         """The conversation's sampling settings under the protocol's `names`. The rest are noted as dropped."""

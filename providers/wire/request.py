@@ -14,6 +14,9 @@ from providers.wire.protocol import Destination, Outline, Protocol, Recalled
 from providers.wire.quirks import Quirks
 from providers.wire.translator import Translator
 
+_COUNTS = ("max_tokens", "max_completion_tokens", "max_output_tokens", "n")
+_MAX_NAMED = 40
+
 
 @dataclass
 class Request:
@@ -29,6 +32,9 @@ class Request:
     @classmethod
     def read(cls, protocol: Protocol, body: Json, stream: bool, headers: Mapping[str, str] | None = None) -> "Request":
         """Refuses a conversation that does not end with the caller's turn."""
+        for name in _COUNTS:
+            if type(count := body.get(name)) is float and count.is_integer():  # JSON has one kind of number
+                body[name] = int(count)
         outline = protocol.outline(body)
         if outline.prefill:
             raise InvalidRequest(
@@ -91,8 +97,10 @@ class Request:
         conversation = self._neutral
         if isinstance(conversation, Problem):
             raise conversation
-        for name in conversation.dropped:
+        for name in conversation.dropped[:_MAX_NAMED]:
             destination.note(f"dropped {name}")
+        if len(conversation.dropped) > _MAX_NAMED:
+            destination.note(f"dropped {len(conversation.dropped) - _MAX_NAMED} more fields")
         lowered, renamed = lower(conversation, protocol, destination)
         body = with_field_quirks(protocol.write_request(lowered, destination), destination)
         return body, Translator(self.protocol, conversation, renamed, destination)

@@ -16,7 +16,7 @@ class _Named(Shape):
 
 
 class _Tool(Shape):
-    type: str = "function"
+    type: str | None = None
     function: _Named | None = None
     custom: _Named | None = None
 
@@ -67,7 +67,8 @@ class Settings(Shape, kw_only=True):
 
     @property
     def token_limit(self) -> int | None:
-        return self.max_completion_tokens or self.max_tokens
+        limit = self.max_completion_tokens or self.max_tokens
+        return None if limit == -1 else limit  # how clients of llama.cpp and LM Studio ask for no limit
 
     def choice(self) -> ToolChoice | None:
         match self.tool_choice:

@@ -32,8 +32,12 @@ def forward(body: Json, recalled: Recalled, destination: Destination) -> Json:
     if quirks.plain_messages:
         messages = _noting(destination, "dropped annotations and null fields", messages, list(map(_plain, messages)))
     patched = body | {"model": destination.model, "messages": fit_template(messages, destination)}
-    if quirks.cache_breakpoints == "drop" and body.get("tools"):
-        patched["tools"] = [without(tool, "cache_control") for tool in body["tools"]]
+    if quirks.cache_breakpoints == "drop":
+        if patched.pop("cache_control", None):
+            destination.note("dropped cache_control")
+        if tools := body.get("tools"):
+            unmarked = [without(tool, "cache_control") for tool in tools]
+            patched["tools"] = _noting(destination, "dropped cache_control", tools, unmarked)
     for field in _LIMIT_FIELDS:
         if body.get(field) is not None:
             name = field if quirks.token_limit_field == "auto" else quirks.token_limit_field

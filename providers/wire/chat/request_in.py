@@ -42,7 +42,7 @@ class _File(Shape):
 
 class _Part(Shape):
     type: str = "text"
-    text: str = ""
+    text: str | None = None
     refusal: str | None = None
     image_url: str | _Url | None = None
     video_url: str | _Url | None = None
@@ -61,7 +61,7 @@ class _Function(Shape):
 
 
 class _Tool(Shape):
-    type: str = "function"
+    type: str | None = None
     id: str | None = None
     function: _Function | None = None
     cache_control: Json | None = None
@@ -120,7 +120,7 @@ def read_request(body: Json, recalled: Recalled) -> Conversation:
         output=request.output(),
         thinking=_thinking(request),
         max_tokens=request.token_limit,
-        stop=(request.stop,) if isinstance(request.stop, str) else tuple(request.stop or ()),
+        stop=tuple(filter(None, [request.stop] if isinstance(request.stop, str) else request.stop or ())),
         sampling={name: body[name] for name in SAMPLING if body.get(name) is not None},
         cache_key=request.prompt_cache_key,
         dropped=tuple(dropped),
@@ -133,7 +133,7 @@ def _message(given: _Message, index: int, recalled: Recalled) -> Message:
     content = _content(given.content, index)
     if given.role == "tool":
         return Message("user", (ToolResult(given.tool_call_id or "", content, cache=given.cache_control),))
-    if given.cache_control and content:
+    if given.cache_control and content and not given.tool_calls:
         content = (*content[:-1], replace(content[-1], cache=given.cache_control))
     if given.role != "assistant":
         return Message("user" if given.role == "user" else "system", content)
@@ -143,6 +143,8 @@ def _message(given: _Message, index: int, recalled: Recalled) -> Message:
         parts.append(Text(given.refusal))
     for call in given.tool_calls or ():
         parts += (*next(thoughts, ()), _call(call, index))
+    if given.cache_control and parts and type(last := parts[-1]) is ToolCall:
+        parts[-1] = replace(last, cache=given.cache_control)
     return Message("assistant", tuple(parts))
 
 
@@ -157,7 +159,7 @@ def _part(part: _Part, index: int, at: int) -> Text | Media:
     cache = part.cache_control
     match part:
         case _Part(type="text" | "refusal"):
-            return Text(part.refusal or part.text, cache)
+            return Text(part.refusal or part.text or "", cache)
         case _Part(type="image_url", image_url=_Url(url=url, detail=detail)):
             return Media.from_url("image", url, detail=detail, cache=cache)
         case _Part(type="image_url", image_url=str(url)):
@@ -178,9 +180,10 @@ def _part(part: _Part, index: int, at: int) -> Text | Media:
 
 def _call(call: _Tool, index: int) -> ToolCall:
     if call.function is None:
-        raise Unsupported(f"a tool call of type {call.type[:40]!r} at `messages[{index}]`")
+        raise Unsupported(f"a tool call of type {call.type!r:.40} at `messages[{index}]`")
     arguments = call.function.arguments or ""
-    return ToolCall(call.id or "", call.function.name, arguments if isinstance(arguments, str) else to_text(arguments))
+    text = arguments if isinstance(arguments, str) else to_text(arguments)
+    return ToolCall(call.id or "", call.function.name, text, call.cache_control)
 
 
 def _tools(tools: list[_Tool], dropped: list[str]) -> Iterator[Tool]:
@@ -191,7 +194,7 @@ def _tools(tools: list[_Tool], dropped: list[str]) -> Iterator[Tool]:
         elif tool.type == "custom":
             raise Unsupported(f"a custom tool at `tools[{index}]`")
         else:
-            dropped.append(f"tool {tool.type}")
+            dropped.append(f"tool {tool.type or 'function'}")
 
 
 def _thinking(request: _Request) -> Thinking | None:

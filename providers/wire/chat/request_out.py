@@ -49,8 +49,8 @@ def write_request(conversation: Conversation, destination: Destination) -> Json:
         body["stop"] = conversation.stop[:_MAX_STOPS]
     if conversation.output:
         body["response_format"] = _response_format(conversation.output)
-    if conversation.thinking and (effort := conversation.thinking.as_effort()):
-        body["reasoning_effort"] = "xhigh" if effort == "max" else effort
+    if conversation.thinking and (effort := destination.effort(conversation.thinking, {"max": "xhigh"})):
+        body["reasoning_effort"] = effort
     if destination.quirks.cache_breakpoints != "send" and conversation.has_cache_marks():
         destination.note("dropped cache_control")
     if conversation.cache_key:  # most servers that speak Chat do not know it, and strict ones reject it
@@ -110,11 +110,14 @@ def _assistant(parts: Sequence[Part], destination: Destination) -> Json:
 
 
 def _content(parts: Sequence[Part], destination: Destination) -> str | list[Json]:
-    """Plain text goes as a string, which is the one form that every template takes."""
+    """Plain text goes as a string, which is the one form that every template takes.
+
+    Where marks are sent, blocks are never joined: a client moves its mark, and the text behind it must stay the same.
+    """
     marks = destination.quirks.cache_breakpoints == "send"
     texts = []
     for part in parts:
-        if type(part) is not Text or (marks and part.cache):
+        if type(part) is not Text or (marks and (part.cache or len(parts) > 1)):
             return [_part(part, marks) for part in parts if isinstance(part, Text | Media)]
         texts.append(part.text)
     return "\n".join(texts)

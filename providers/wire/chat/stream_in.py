@@ -31,8 +31,9 @@ class ChatDecoder(Decoder):
     def __init__(self, issuer: str, model: str) -> None:
         super().__init__(issuer, model)
         self._finishes: dict[int, str | None] = {}  # of each choice seen
-        self._calls: list[str | None] = []  # the upstream's ids; a call's key is its position here
-        self._call_at: dict[object, int] = {}
+        self._calls: list[str] = []  # their names; a call's key is its position here
+        self._call_at: dict[object, int] = {}  # the latest at each of the upstream's indexes
+        self._call_with: dict[tuple[object, str | None], int] = {}  # by index and id
         self._nameless: dict[object, tuple[str | None, list[str]]] = {}  # ids and arguments, by the upstream's index
         self._has_custom_calls = False
         self._details: list[Json] = []  # in the pieces that they came in
@@ -127,7 +128,9 @@ class ChatDecoder(Decoder):
         name, arguments, key = function.get("name"), function.get("arguments") or "", self._call_at.get(index)
         if not isinstance(arguments, str):
             arguments = to_text(arguments)
-        if name and (key is None or self._is_another_call(key, call_id, arguments)):
+        if call_id and (index, call_id) in self._call_with:
+            key = self._call_at[index] = self._call_with[index, call_id]
+        elif name and (key is None or call_id or self._is_another_call(key, name, arguments)):
             earlier_id, earlier = self._nameless.pop(index, (None, []))
             key, arguments = self._open_call(call, call_id or earlier_id, name), "".join([*earlier, arguments])
         if key is not None:
@@ -138,15 +141,14 @@ class ChatDecoder(Decoder):
             self._nameless.setdefault(index, (call_id, []))[1].append(arguments)
         return None
 
-    def _is_another_call(self, key: int, call_id: str | None, arguments: str) -> bool:
+    def _is_another_call(self, key: int, name: str, arguments: str) -> bool:
         """Some servers give every call the same index, and some of those give no id either."""
-        if call_id:
-            return call_id != self._calls[key]
-        return arguments.startswith("{") and not self._must_wait()
+        return (arguments.startswith("{") or name != self._calls[key]) and not self._must_wait()
 
     def _open_call(self, call: Json, call_id: str | None, name: str) -> int:
-        key = self._call_at[call.get("index")] = len(self._calls)
-        self._calls.append(call_id)
+        index = call.get("index")
+        key = self._call_at[index] = self._call_with[index, call_id] = len(self._calls)
+        self._calls.append(name)
         if extra := call.get("extra_content"):  # where Gemini's Chat endpoint puts its signature
             self.end_reasoning({"extra_content": extra}, is_content=False)
         self.open_call(key, call_id, name)
@@ -217,10 +219,12 @@ def read_usage(usage: Any) -> Usage:
         unlisted = (count(usage.get("total_tokens")) or 0) - prompt - completion
         if unlisted > 0 and reasoning in (None, unlisted) and not given.get("audio_tokens"):
             completion, reasoning = completion + unlisted, unlisted
+    if (cached := given.get("cached_tokens")) is None:
+        cached = usage.get("prompt_cache_hit_tokens", usage.get("cached_tokens"))  # DeepSeek's, and Moonshot's
     return Usage.from_totals(
         prompt,
         completion,
-        cache_read=given.get("cached_tokens", usage.get("prompt_cache_hit_tokens")),
+        cache_read=cached,
         cache_write=given.get("cache_write_tokens"),
         reasoning=reasoning,
     )

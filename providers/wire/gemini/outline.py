@@ -16,6 +16,11 @@ _MODES: dict[str, Literal["auto", "none", "required"]] = {
     "VALIDATED": "auto",
     "ANY": "required",
     "NONE": "none",
+    # Google's generated clients write an enum as its number.
+    "1": "auto",
+    "2": "required",
+    "3": "none",
+    "4": "auto",
 }
 
 
@@ -40,7 +45,7 @@ class _ToolConfig(Fields):
 
 
 class _Calling(Fields):
-    mode: str = ""
+    mode: str | int = ""
     allowed_function_names: Strings = []
 
 
@@ -98,7 +103,7 @@ class Request(Fields):
     def choice(self) -> ToolChoice | None:
         given = read(self.tool_config, _ToolConfig, "toolConfig").function_calling_config
         calling = read(given, _Calling, "toolConfig.functionCallingConfig")
-        mode = _MODES.get(calling.mode.upper())
+        mode = _MODES.get(str(calling.mode).upper())
         return ToolChoice(mode, tuple(listed(calling.allowed_function_names))) if mode else None
 
 

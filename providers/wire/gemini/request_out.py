@@ -166,10 +166,7 @@ def _generation(conversation: Conversation, destination: Destination) -> Json:
 def _thinking(thinking: Thinking, destination: Destination) -> Json:
     config: Json = {} if thinking.off else {"includeThoughts": True}
     if destination.quirks.thinking_style == "effort":
-        if effort := thinking.as_effort():
-            level = _NEAREST_LEVELS.get(effort, effort)
-            if level != effort:
-                destination.note(f"sent reasoning effort {effort} as {level}")
+        if level := destination.effort(thinking, _NEAREST_LEVELS):
             config["thinkingLevel"] = level.upper()
     elif (budget := 0 if thinking.off else thinking.as_budget()) is not None:
         if budget > _MAX_BUDGET:

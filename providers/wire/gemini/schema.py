@@ -12,7 +12,7 @@ _RENAMED = {name: camel(name) for name in (*_COUNTS, "any_of", "additional_prope
 _RENAMED |= {"ref": "$ref", "defs": "$defs"}
 _NUMBERS = frozenset(map(camel, _COUNTS))  # protobuf writes 64-bit integers as strings
 _SUSPECT = frozenset((*_RENAMED, *_NUMBERS, "nullable", "propertyOrdering", "example"))
-_TYPES = ("string", "number", "integer", "boolean", "array", "object", "null")
+_TYPES = ("string", "number", "integer", "boolean", "array", "object", "null")  # as protobuf numbers them, from 1
 
 # Only these keywords hold schemas. Under any other, such as enum, const or default, is the user's data.
 _BY_NAME = frozenset(("properties", "patternProperties", "dependentSchemas", "$defs", "definitions"))
@@ -72,6 +72,8 @@ def _with_plain_type(schema: Json) -> Json:
     kind = schema["type"]
     if isinstance(kind, str):
         return without(schema, "type") if kind == "TYPE_UNSPECIFIED" else schema | {"type": kind.lower()}
+    if type(kind) is int and 0 < kind <= len(_TYPES):
+        return schema | {"type": _TYPES[kind - 1]}
     if isinstance(kind, list) and any(name not in _TYPES for name in kind):
         return schema | {"type": [str(name).lower() for name in kind]}
     return schema

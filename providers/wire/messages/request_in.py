@@ -4,7 +4,7 @@ from typing import Any
 
 from providers.wire.conversation import EFFORT_BUDGETS, Conversation, Effort, Message, Role, Text, Thinking, Tool
 from providers.wire.errors import Unsupported
-from providers.wire.json import Json, Shape, view
+from providers.wire.json import Json, Shape, object_at, present, view
 from providers.wire.messages.blocks_in import Block, read_parts
 from providers.wire.messages.outline import OutputConfig, Settings, is_billing_line
 from providers.wire.messages.patch import SAMPLING
@@ -50,6 +50,7 @@ class _Request(Settings, kw_only=True):
 
 
 _READ = {*_Request.__struct_fields__, *SAMPLING, "model", "stream"}
+_CONFIG = OutputConfig.__struct_fields__
 
 
 def read_request(body: Json, recalled: Recalled) -> Conversation:
@@ -57,6 +58,7 @@ def read_request(body: Json, recalled: Recalled) -> Conversation:
     if request.container:
         raise Unsupported("`container`")
     dropped = [name for name, value in body.items() if name not in _READ and value is not None]
+    dropped += (f"output_config.{name}" for name in present(**object_at(body, "output_config")) if name not in _CONFIG)
     messages = _system(request.system, dropped)
     messages += [Message(m.role, read_parts(m.content, index, dropped)) for index, m in enumerate(request.messages)]
     tools = tuple(tool for index, given in enumerate(request.tools or ()) if (tool := _tool(given, index, dropped)))

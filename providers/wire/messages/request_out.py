@@ -97,8 +97,8 @@ def _tool(tool: Tool, destination: Destination) -> Json:
 
 def _with_thinking(body: Json, thinking: Thinking, destination: Destination) -> Json:
     if destination.quirks.thinking_style == "effort":
-        if effort := thinking.as_effort():
-            body["output_config"] = {"effort": "low" if effort in ("none", "minimal") else effort}
+        if effort := destination.effort(thinking, {"none": "low", "minimal": "low"}):
+            body["output_config"] = {"effort": effort}
         if thinking.off:  # some of these models refuse to be told not to think
             return body
         body["thinking"] = {"type": "adaptive", "display": "summarized"}

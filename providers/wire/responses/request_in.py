@@ -30,7 +30,7 @@ class _Audio(Shape):
 
 class _Part(Shape):
     type: str = "input_text"
-    text: str = ""
+    text: str | None = None
     refusal: str | None = None
     image_url: str | None = None
     detail: str | None = None
@@ -170,7 +170,7 @@ def _generated(item: _Item, toolbox: Toolbox) -> tuple[Part, ...]:
 
 def _visible_reasoning(item: _Item) -> str:
     parts = item.content or item.summary or ()
-    return parts if isinstance(parts, str) else "\n\n".join([part.text for part in parts])
+    return parts if isinstance(parts, str) else "\n\n".join([part.text or "" for part in parts])
 
 
 def _content(content: str | list[_Part] | None, index: int, field: str) -> tuple[Text | Media, ...]:
@@ -182,7 +182,7 @@ def _content(content: str | list[_Part] | None, index: int, field: str) -> tuple
 def _part(part: _Part, index: int, field: str, at: int) -> Text | Media:
     cache = {"type": "ephemeral"} if part.prompt_cache_breakpoint else None
     if part.type in ("input_text", "output_text", "text", "refusal"):
-        return Text(part.refusal or part.text, cache)
+        return Text(part.refusal or part.text or "", cache)
     match part:
         case _Part(type="input_image", image_url=str(url)):
             return Media.from_url("image", url, detail=_DETAILS.get(part.detail or ""), cache=cache)

@@ -52,7 +52,7 @@ def write_request(conversation: Conversation, destination: Destination) -> Json:
     if conversation.output:
         body["text"] = {"format": _format(conversation.output)}
     if conversation.thinking:
-        body["reasoning"] = _reasoning_settings(conversation.thinking)
+        body["reasoning"] = _reasoning_settings(conversation.thinking, destination)
     if conversation.cache_key:
         body["prompt_cache_key"] = conversation.cache_key
     if conversation.stop:
@@ -164,7 +164,7 @@ def _format(output: OutputFormat) -> Json:
     )
 
 
-def _reasoning_settings(thinking: Thinking) -> Json:
+def _reasoning_settings(thinking: Thinking, destination: Destination) -> Json:
     """Without a summary, no reasoning text would come back."""
-    effort = thinking.as_effort()
-    return present(effort="xhigh" if effort == "max" else effort, summary=None if thinking.off else "auto")
+    effort = destination.effort(thinking, {"max": "xhigh"})
+    return present(effort=effort, summary=None if thinking.off else "auto")

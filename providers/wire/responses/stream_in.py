@@ -129,7 +129,7 @@ class ResponsesDecoder(Decoder):
         elif item.kind in ("function_call", "custom_tool_call"):
             if not item.opened:
                 self._open_call(item, given)
-            arguments = {"input": given["input"]} if "input" in given else given.get("arguments") or ""
+            arguments = {"input": given["input"]} if given.get("input") is not None else given.get("arguments") or ""
             self.arguments(item, item.rest_of(arguments if isinstance(arguments, str) else to_text(arguments)))
             self.end_call(item)
         elif item.kind not in _MAY_BE_EMPTY:
