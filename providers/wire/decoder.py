@@ -3,6 +3,7 @@
 import math
 import secrets
 from abc import ABC, abstractmethod
+from collections import deque
 from collections.abc import Callable, Hashable
 from functools import partial
 
@@ -50,7 +51,9 @@ class Decoder(ABC):
         self._open: Part | None = None
         self._open_key: Hashable = None
         self._pieces: list[str] = []
-        self._deferred: list[Callable[[], None]] | None = None
+        self._deferred: deque[Callable[[], None]] | None = None
+        self._held: dict[Hashable, list[str | None]] = {}  # the arguments of each waiting call; None ends them
+        self._catching_up = False
 
     @abstractmethod
     def feed(self, payload: Json) -> None: ...
@@ -104,25 +107,27 @@ class Decoder(ABC):
         if not name or type(name) is not str:
             raise BadGeneration("a tool call has no name")
         self.has_content = True
+        call = ToolCall(str(call_id or f"call_{secrets.token_hex(12)}"), name, "")
         if self._must_wait():
-            return self._defer(partial(self.open_call, key, call_id, name))
-        return self._begin(ToolCall(str(call_id or f"call_{secrets.token_hex(12)}"), name, ""), key)
+            self._held[key] = []
+            return self._defer(partial(self._resume_call, call, key, self._held[key]))
+        return self._begin(call, key)
 
     def arguments(self, key: Hashable, piece: str) -> None:
         if not piece:
             return
         if key == self._open_key:
             self._append(piece)
-        elif self._deferred:
-            self._defer(partial(self.arguments, key, piece))
+        elif key in self._held:
+            self._held[key].append(piece)
         elif not piece.isspace():
             raise Garbled("arguments came for a tool call that was not open")
 
     def end_call(self, key: Hashable) -> None:
         if key == self._open_key:
             self._catch_up()
-        elif self._deferred:
-            self._defer(partial(self.end_call, key))
+        elif key in self._held:
+            self._held.pop(key).append(None)
 
     def end_text(self) -> None:
         if type(self._open) is not ToolCall:
@@ -158,20 +163,29 @@ class Decoder(ABC):
 
     def _must_wait(self) -> bool:
         # Upstreams interleave parallel calls. Whatever comes while a call's arguments are unfinished waits its turn.
-        if self._deferred:
-            return True
+        return not self._catching_up and (bool(self._deferred) or self._in_unfinished_call())
+
+    def _in_unfinished_call(self) -> bool:
         return type(self._open) is ToolCall and parse_object("".join(self._pieces)) is None
 
     def _defer(self, step: Callable[[], None]) -> None:
         if self._deferred is None:
-            self._deferred = []
+            self._deferred = deque()
         self._deferred.append(step)
 
     def _catch_up(self) -> None:
         self._end()
-        steps, self._deferred = self._deferred or (), None
-        for step in steps:
-            step()
+        self._catching_up = True
+        while self._deferred and not self._in_unfinished_call():
+            self._deferred.popleft()()
+        self._catching_up = False
+
+    def _resume_call(self, call: ToolCall, key: Hashable, pieces: list[str | None]) -> None:
+        if self._held.get(key) is pieces:
+            del self._held[key]
+        self._begin(call, key)
+        for piece in pieces:
+            self._end() if piece is None else self._append(piece)
 
     def _start(self) -> None:
         if not self._started:

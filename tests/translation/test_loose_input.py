@@ -155,3 +155,13 @@ def test_cache_reads_beside_the_totals_are_counted(gateway, upstream, field):
     upstream.script(Raw({"choices": [{"message": {"content": "Low."}, "finish_reason": "stop"}], "usage": usage}))
     counted = gateway.client("messages").post("a/m").json()["usage"]
     assert (counted["input_tokens"], counted["cache_read_input_tokens"]) == (10, 30)
+
+
+def test_a_thousand_open_calls_may_end_in_any_order(gateway, upstream):
+    use(gateway, upstream, "responses")
+    call = {"type": "function_call", "name": "tide"}
+    calls = [call | {"call_id": f"c{number}", "arguments": f'{{"day":{number}}}'} for number in range(1000)]
+    added = [{"type": "response.output_item.added", "item": call | {"arguments": ""}} for call in calls]
+    done = [{"type": "response.output_item.done", "item": call} for call in reversed(calls)]
+    upstream.script(sse(*added, *done, {"type": "response.completed", "response": {"status": "completed"}}))
+    assert calls_of(gateway.client("messages").post("a/m")) == [("tide", {"day": number}) for number in range(1000)]
