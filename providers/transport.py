@@ -144,6 +144,8 @@ def _describe(error: Exception) -> str:
             return f"no connection within {CONNECT_SECONDS} s"
         case aiohttp.ClientConnectorCertificateError(certificate_error=cause):
             return str(cause)
+        case aiohttp.ClientConnectorError(os_error=ConnectionRefusedError()):
+            return "the connection was refused"
         case aiohttp.ClientConnectorError(os_error=cause):
             return cause.strerror or type(cause).__name__
     return "the connection closed before any answer"
