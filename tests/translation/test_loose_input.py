@@ -165,3 +165,16 @@ def test_a_thousand_open_calls_may_end_in_any_order(gateway, upstream):
     done = [{"type": "response.output_item.done", "item": call} for call in reversed(calls)]
     upstream.script(sse(*added, *done, {"type": "response.completed", "response": {"status": "completed"}}))
     assert calls_of(gateway.client("messages").post("a/m")) == [("tide", {"day": number}) for number in range(1000)]
+
+
+@pytest.mark.parametrize("fields", [{"reasoning": "greet"}, {"reasoning_details": [{"text": "greet"}]}])
+def test_reasoning_under_another_name_is_dropped_by_name(gateway, upstream, fields):
+    use(gateway, upstream, "messages")
+    reply = gateway.client().post("a/m", messages=[ASK, {"role": "assistant", "content": "Low.", **fields}, ASK])
+    assert adjustments(reply) == {"dropped reasoning that this target did not issue"}
+
+
+def test_a_thinking_budget_may_be_written_as_a_float(gateway, upstream):
+    use(gateway, upstream, "gemini")
+    gateway.client("messages").post("a/m", max_tokens=4000, thinking={"type": "enabled", "budget_tokens": 3200.0})
+    assert b'"thinkingBudget":3200}' in upstream.requests[-1].body

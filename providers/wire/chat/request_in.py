@@ -1,7 +1,7 @@
 """A Chat request, read into the neutral form."""
 
 from collections.abc import Iterator
-from typing import Literal
+from typing import Any, Literal
 
 from msgspec.structs import replace
 
@@ -74,6 +74,8 @@ class _Message(Shape):
     images: list[_Part] | None = None  # those that the model made
     refusal: str | None = None
     reasoning_content: str | None = None
+    reasoning: Any = None  # this and the next are OpenRouter's, and are read only to name their loss
+    reasoning_details: Any = None
     tool_calls: list[_Tool] | None = None
     tool_call_id: str | None = None
     function_call: Json | None = None
@@ -137,7 +139,8 @@ def _message(given: _Message, index: int, recalled: Recalled) -> Message:
         content = (*content[:-1], replace(content[-1], cache=given.cache_control))
     if given.role != "assistant":
         return Message("user" if given.role == "user" else "system", content)
-    thoughts = iter(recalled.get(index) or [[Reasoning(given.reasoning_content)] if given.reasoning_content else []])
+    reasoned = given.reasoning_content or given.reasoning or given.reasoning_details
+    thoughts = iter(recalled.get(index) or [[Reasoning(given.reasoning_content or "")] if reasoned else []])
     parts: list[Part] = [*next(thoughts, ()), *content, *_content(given.images, index)]
     if given.refusal:
         parts.append(Text(given.refusal))

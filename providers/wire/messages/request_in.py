@@ -37,7 +37,7 @@ class _Tool(Shape):
 
 class _Thinking(Shape):
     type: str = "enabled"
-    budget_tokens: int | None = None
+    budget_tokens: int | float | None = None
 
 
 class _Request(Settings, kw_only=True):
@@ -105,7 +105,8 @@ def _thinking(request: _Request, dropped: list[str]) -> Thinking | None:
     given, effort = request.thinking, _effort(request, dropped)
     if given is None:
         return Thinking(effort) if effort else None
-    return Thinking("none") if given.type == "disabled" else Thinking(effort, given.budget_tokens)
+    budget = None if given.budget_tokens is None else int(given.budget_tokens)
+    return Thinking("none") if given.type == "disabled" else Thinking(effort, budget)
 
 
 def _effort(request: _Request, dropped: list[str]) -> Effort | None:
