@@ -18,7 +18,7 @@ import msgspec
 from gateway.limits import window
 from gateway.limits.claims import Claim, Question, add_up
 from gateway.limits.demand import Ask
-from gateway.limits.local import Limits, Ticket, refusal, too_soon
+from gateway.limits.local import BudgetHeld, Limits, Ticket, refusal, too_soon
 from gateway.limits.spend import period_starts
 from gateway.shared import Shared, SharedDown
 from gateway.snapshot import Key
@@ -26,6 +26,7 @@ from providers.clock import Clock
 from providers.wire.errors import Problem
 
 HEARTBEAT_SECONDS = 1.0
+SETTLING_SECONDS = 0.1
 LINGER_SECONDS = 120  # a silent process's claim outlives its window, and the others' next reading of the database
 _encode = msgspec.json.Encoder().encode
 logger = logging.getLogger(__name__)
@@ -61,6 +62,16 @@ class Cluster:
         self._go_alone({})
 
     async def admit(self, key: Key, ask: Ask) -> Ticket:
+        """A client's next request can get here before Redis has heard that its last one, in another process, ended."""
+        try:
+            return await self._ask(key, ask)
+        except BudgetHeld:
+            if self._limits.uses[key.name].in_flight:
+                raise
+        await asyncio.sleep(SETTLING_SECONDS)
+        return await self._ask(key, ask)
+
+    async def _ask(self, key: Key, ask: Ask) -> Ticket:
         self._last_used[key.name] = now = self._clock.now()
         if self.alone:  # only the heartbeat waits to see whether Redis is back
             return self._limits.admit(key, ask, now)

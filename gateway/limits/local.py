@@ -43,6 +43,10 @@ class Ticket(NamedTuple):
     ask: Ask = Ask()
 
 
+class BudgetHeld(Problem):
+    """Only requests in flight are in the way."""
+
+
 class Limits:
     def __init__(self, spend: Spend) -> None:
         self.spend = spend
@@ -94,10 +98,11 @@ def refusal(key: Key, ask: Ask, use: Use, spent: float, now: float) -> Problem |
         message = f"This key has used or reserved {used:,} of its {limit:,} tokens a minute, leaving too few."
         return too_soon(message, for_tokens)
     if budget is not None and spent + use.at_stake_usd >= ceiling(budget):
-        return too_soon(
+        message = (
             f"This key's requests in flight could cost the {_usd(budget - spent)} that is left of its budget. "
             "Try again when they have ended. With a lower limit on output tokens, more can run at once."
         )
+        return BudgetHeld(Category.KEY_RATE_LIMIT, message, retry_after=HELD_RETRY_SECONDS)
     return None
 
 

@@ -1,6 +1,7 @@
 import asyncio
 import os
 import signal
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -133,3 +134,13 @@ def test_without_redis_an_idle_process_learns_that_a_budget_is_spent(pair, upstr
     clock.skipped += 1
     pair[1].logged()
     assert ask(pair[1]).status_code == 402
+
+
+def test_a_hold_that_another_process_is_about_to_free_refuses_nobody(pair, upstream, monkeypatch):
+    monkeypatch.setattr("gateway.limits.cluster.SETTLING_SECONDS", 0.5)
+    configure(pair, upstream, budget_usd=1)
+    upstream.script(costing(1, wait=0.2), costing(1))
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(ask, pair[0])
+        wait_until(lambda: upstream.requests)
+        assert ask(pair[1]).status_code == 200
