@@ -167,7 +167,14 @@ def test_a_thousand_open_calls_may_end_in_any_order(gateway, upstream):
     assert calls_of(gateway.client("messages").post("a/m")) == [("tide", {"day": number}) for number in range(1000)]
 
 
-@pytest.mark.parametrize("fields", [{"reasoning": "greet"}, {"reasoning_details": [{"text": "greet"}]}])
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"reasoning": "greet"},
+        {"reasoning_details": [{"text": "greet"}]},
+        {"content": [{"type": "thinking", "thinking": "greet"}, {"type": "text", "text": "Low."}]},
+    ],
+)
 def test_reasoning_under_another_name_is_dropped_by_name(gateway, upstream, fields):
     use(gateway, upstream, "messages")
     reply = gateway.client().post("a/m", messages=[ASK, {"role": "assistant", "content": "Low.", **fields}, ASK])

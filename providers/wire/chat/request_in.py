@@ -139,7 +139,8 @@ def _message(given: _Message, index: int, recalled: Recalled) -> Message:
         content = (*content[:-1], replace(content[-1], cache=given.cache_control))
     if given.role != "assistant":
         return Message("user" if given.role == "user" else "system", content)
-    reasoned = given.reasoning_content or given.reasoning or given.reasoning_details
+    among_content = isinstance(given.content, list) and len(content) < len(given.content)
+    reasoned = given.reasoning_content or given.reasoning or given.reasoning_details or among_content
     thoughts = iter(recalled.get(index) or [[Reasoning(given.reasoning_content or "")] if reasoned else []])
     parts: list[Part] = [*next(thoughts, ()), *content, *_content(given.images, index)]
     if given.refusal:
