@@ -25,6 +25,8 @@ class Decoder(ABC):
     TypeError and the like escape from a malformed event, but must accept event types and fields that it has never seen.
     """
 
+    names_may_grow = False  # if so, a call is announced only when its arguments begin
+
     def __init__(self, issuer: str, model: str) -> None:
         self.issuer = issuer
         self.events: list[Event] = []  # the reader empties this as it goes
@@ -51,6 +53,7 @@ class Decoder(ABC):
         self._open: Part | None = None
         self._open_key: Hashable = None
         self._pieces: list[str] = []
+        self._unannounced: ToolCall | None = None
         self._deferred: deque[Callable[[], None]] | None = None
         self._held: dict[Hashable, list[str | None]] = {}  # the arguments of each waiting call; None ends them
         self._catching_up = False
@@ -113,6 +116,12 @@ class Decoder(ABC):
             return self._defer(partial(self._resume_call, call, key, self._held[key]))
         return self._begin(call, key)
 
+    def grow_name(self, key: Hashable, piece: str) -> None:
+        """A server may send the next piece of the name, or all of it so far."""
+        if (call := self._unannounced) and key == self._open_key:
+            name = piece if piece.startswith(call.name) else call.name + piece
+            self._open = self._unannounced = replace(call, name=name)
+
     def arguments(self, key: Hashable, piece: str) -> None:
         if not piece:
             return
@@ -157,6 +166,9 @@ class Decoder(ABC):
         if self.complete:  # this server's finish reasons end nothing, so only the end of its stream can
             self.ending = self.complete = self.normal_end = False
             self.linger = math.inf
+        if self._unannounced is not None:
+            self.events.append(PartStart(self._unannounced))
+            self._unannounced = None
         self.size += len(piece)
         self._pieces.append(piece)
         self.events.append(Delta(piece))
@@ -196,7 +208,10 @@ class Decoder(ABC):
         self._start()
         self._end()
         self._open, self._open_key = part, key
-        self.events.append(PartStart(part))
+        if self.names_may_grow and type(part) is ToolCall:
+            self._unannounced = part
+        else:
+            self.events.append(PartStart(part))
 
     def _end(self) -> None:
         part = self._open

@@ -141,6 +141,14 @@ def test_calls_with_neither_index_nor_id_are_told_apart_by_their_names(gateway, 
     assert calls_of(gateway.client("messages").post("a/m")) == [("tide", {"port": "A"}), ("wind", {"port": "B"})]
 
 
+@pytest.mark.parametrize("pieces", [("ti", "de"), ("ti", "tide"), ("tide", "tide")])
+def test_a_calls_name_may_come_in_pieces(gateway, upstream, pieces):
+    use(gateway, upstream, "chat")
+    functions = [*({"name": piece} for piece in pieces), {"arguments": '{"port":"A"}'}]
+    upstream.script(chat_stream(*({"tool_calls": [{"index": 0, "function": function}]} for function in functions)))
+    assert calls_of(gateway.client("messages").post("a/m")) == [("tide", {"port": "A"})]
+
+
 def test_a_null_input_does_not_replace_a_calls_arguments(gateway, upstream):
     use(gateway, upstream, "responses")
     call = {"type": "function_call", "call_id": "c1", "name": "tide", "arguments": '{"port":"A"}', "input": None}

@@ -28,6 +28,8 @@ _LINGER_FOR_USAGE, _LINGER_FOR_DONE, _LINGER_AFTER_DONE = 2.0, 0.75, 0.25
 
 
 class ChatDecoder(Decoder):
+    names_may_grow = True
+
     def __init__(self, issuer: str, model: str) -> None:
         super().__init__(issuer, model)
         self._finishes: dict[int, str | None] = {}  # of each choice seen
@@ -134,6 +136,8 @@ class ChatDecoder(Decoder):
             earlier_id, earlier = self._nameless.pop(index, (None, []))
             key, arguments = self._open_call(call, call_id or earlier_id, name), "".join([*earlier, arguments])
         if key is not None:
+            if name:
+                self.grow_name(key, name)
             self.arguments(key, arguments)
             if index != key and not self._has_custom_calls:  # the SDKs take the index for a position in a list
                 call["index"], self.amended = key, True
