@@ -14,7 +14,6 @@ from providers.deadline import Deadline
 from providers.failure import Blame, Failure
 from providers.transport import Cut, OutOfSockets, Response, Transport, Unreachable
 from providers.urls import is_native
-from providers.wire.conversation import Native
 from providers.wire.errors import BadGeneration, Category, Garbled, Problem, UpstreamError
 from providers.wire.events import Finish
 from providers.wire.json import dumps, loads
@@ -147,10 +146,6 @@ class Attempt:
         self.finish = self.reader.close(assume_terminal=assume_terminal)
         if self.call.fold_for:
             self.reader.fold_for(self.call.fold_for)
-        if self.call.translator:
-            self.call.adjusted += {
-                f"dropped {part.kind} from the reply" for part in decoder.parts if type(part) is Native
-            }
         if decoder.has_content or self.finish.reason in ("length", "content_filter"):
             self.verdict = Verdict.ANSWERED
         elif not decoder.normal_end:

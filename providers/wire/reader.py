@@ -67,7 +67,7 @@ class ReplyReader:
             finish = self.decoder.close()
             if self._translator:
                 self.frames += self._translator.frames(self.decoder.events)
-                self._translator.note_dropped(self.decoder.annotations)
+                self._translator.note_dropped(self.decoder)
             else:
                 self.frames += [(payload, None) for payload in self.decoder.omitted()]
         except UNREADABLE as error:

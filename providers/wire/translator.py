@@ -1,10 +1,11 @@
 """An upstream's events, as the frames of a client that speaks another protocol."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 
 from msgspec.structs import replace
 
-from providers.wire.conversation import Conversation, Part, Reasoning, Text, ToolCall
+from providers.wire.conversation import Conversation, Native, Part, Reasoning, Text, ToolCall
+from providers.wire.decoder import Decoder
 from providers.wire.events import Event, PartEnd, PartStart
 from providers.wire.protocol import Destination, Frame, Protocol
 
@@ -22,8 +23,9 @@ class Translator:
             events = [type(e)(self._for_client(e.part)) if isinstance(e, PartStart | PartEnd) else e for e in events]
         return [(payload, None) for payload in self._encode(events)]
 
-    def note_dropped(self, annotations: Iterable[str]) -> None:
-        for kind in sorted(annotations):
+    def note_dropped(self, reply: Decoder) -> None:
+        """Names what only the upstream's own protocol could have carried."""
+        for kind in sorted(reply.annotations | {part.kind for part in reply.parts if type(part) is Native}):
             self._destination.note(f"dropped {kind} from the reply")
 
     def _for_client(self, part: Part) -> Part:
