@@ -193,3 +193,9 @@ def test_a_thinking_budget_may_be_written_as_a_float(gateway, upstream):
     use(gateway, upstream, "gemini")
     gateway.client("messages").post("a/m", max_tokens=4000, thinking={"type": "enabled", "budget_tokens": 3200.0})
     assert b'"thinkingBudget":3200}' in upstream.requests[-1].body
+
+
+def test_a_provider_run_tools_work_is_named_as_lost_in_translation(gateway, upstream):
+    use(gateway, upstream, "chat")
+    upstream.script(chat_stream({"executed_tools": [{"type": "search"}]}, {"content": "Low."}))
+    assert adjustments(gateway.client("messages").post("a/m")) == {"dropped executed_tools from the reply"}
