@@ -2,18 +2,21 @@
 
 import re
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Annotated
 
 import msgspec
 from msgspec import Meta
 
+from combos.checks.schema import SchemaCheck
 from combos.models import Combo
 from combos.overrides import read_overrides
-from combos.structured.judge import Expectation
-from providers import call, side_calls
-from providers.attempt import Attempt
+from providers import call
+from providers.attempt import ReplyCheck
 from providers.call import Call
-from providers.failure import Blame, Failure
+from providers.empty_turns import EMPTY_CHECK
+from providers.failures.failure import Blame, Failure
 from providers.upstream import Upstream
 from providers.wire.errors import Category, Problem
 from providers.wire.json import Json, dumps, view
@@ -28,6 +31,7 @@ class Job(ABC):
     max_attempts: int
     stream = False
     may_reask = False
+    checks: Sequence[ReplyCheck] = ()
 
     @abstractmethod
     def obstacle(self, upstream: Upstream) -> Problem | None: ...
@@ -36,15 +40,11 @@ class Job(ABC):
     def render(self, upstream: Upstream, quirks: Quirks, number: int) -> Call:
         """The call for attempt `number`, counted from 0."""
 
-    async def judge(self, attempt: Attempt) -> Failure | None:
-        """What is wrong with a reply that is complete and not empty."""
-        return None
-
     def reask(self, failure: Failure) -> None:
         raise NotImplementedError
 
     def release(self) -> None:  # noqa: B027
-        """An attempt is committed, so no other will be rendered."""
+        """Frees the request's body once an attempt is committed, since no other will be rendered."""
 
     def marks_health(self, failure: Failure) -> bool:
         return True
@@ -65,14 +65,14 @@ _NO_OPTIONS = _Options()
 
 
 class Generation(Job):
-    def __init__(self, request: Request, settings: Combo, options: object, expectation: Expectation | None) -> None:
+    def __init__(self, request: Request, settings: Combo, options: object, schema: SchemaCheck | None) -> None:
         own = _NO_OPTIONS if options is None else view(options, _Options, "turnout")
         self.request = self._transcript = request
         self.stream = request.stream
-        self._expectation = expectation
         self._template = own.reask_template or settings.reask_template
         # Without a schema there is nothing to ask again about, and no reason to hold a stream back.
-        self.may_reask = bool(self._template and expectation)
+        self.may_reask = bool(self._template and schema)
+        self.checks = [EMPTY_CHECK, replace(schema, may_reask=self.may_reask)] if schema else [EMPTY_CHECK]
         limit = settings.max_attempts or DEFAULT_ATTEMPTS
         usual = DEFAULT_ATTEMPTS_WITH_REASK if self._template and not settings.max_attempts else limit
         self.max_attempts = min(own.max_attempts or usual, usual if settings.reask_template else limit)
@@ -90,11 +90,8 @@ class Generation(Job):
             request = request.with_sampling(self._overrides[min(number, len(self._overrides)) - 1])
         return call.generation(request, upstream, quirks)
 
-    async def judge(self, attempt: Attempt) -> Failure | None:
-        return await self._expectation.judge(attempt, even_if_cut_short=self.may_reask) if self._expectation else None
-
     def reask(self, failure: Failure) -> None:
-        """Only ever appends. The request ends with the caller's turn, so the output is always a new message."""
+        """Appends the invalid output and the rendered template to the transcript. No earlier message changes."""
         output = failure.details["output_content"]
         # After nothing but reasoning there is no message to send back, and upstreams refuse a blank one.
         if output.strip():
@@ -113,16 +110,16 @@ class Embedding(Job):
         self._body = body
         self.max_attempts = settings.max_attempts or DEFAULT_ATTEMPTS
         # The first listed, whatever its health: a caller's vectors must be comparable from one request to the next.
-        self._model = next((each.model for each in listed if not side_calls.embedding_obstacle(each)), None)
+        self._model = next((each.model for each in listed if not call.embedding_obstacle(each)), None)
 
     def obstacle(self, upstream: Upstream) -> Problem | None:
         if self._model is not None and upstream.model != self._model:
             return Problem(Category.UNAVAILABLE, f"its vectors are not comparable with those of {self._model}")
-        return side_calls.embedding_obstacle(upstream)
+        return call.embedding_obstacle(upstream)
 
     def render(self, upstream: Upstream, quirks: Quirks, number: int) -> Call:
-        return side_calls.embedding(self._body, upstream, quirks)
+        return call.embedding(self._body, upstream, quirks)
 
     def marks_health(self, failure: Failure) -> bool:
-        """A healthy chat model is "not found" at this endpoint, and must not be locked out for that."""
+        # A healthy chat model is "not found" at this endpoint, and must not be locked out for that.
         return failure.blame is not Blame.NO_MODEL

@@ -1,83 +1,71 @@
 """The one loop that owns attempts: retries, fallback, repair and reask all draw on one budget here."""
 
-import enum
 import math
 from contextlib import suppress
-from dataclasses import dataclass
 
+from combos.candidate_queue import TIMER_SLACK, CandidateQueue
 from combos.job import Job
-from combos.lineup import TIMER_SLACK, Lineup
 from combos.models import Combo
-from combos.plan import Candidate, Plan
-from combos.policy import FINAL, Stay, final_problem, no_candidates
+from combos.outcome import Outcome, RoutedAttempt, Why
+from combos.plan import Candidate
+from combos.policy import FINAL, RetryState, final_problem, no_candidates
 from combos.router import Router
 from providers.attempt import Attempt, Relay, Send, Timeouts
 from providers.call import Call
-from providers.failure import Blame, Failure
-from providers.health import Visit
-from providers.repair import Cure, cures_for, may_apply
+from providers.failures.failure import Blame, Failure
+from providers.failures.repair import Repair, may_apply, repairs_for
+from providers.health.tracker import Observation
 from providers.upstream import Upstream
 from providers.wire.errors import Problem
 
 
-class Why(enum.StrEnum):
-    FIRST = "first"
-    TRANSIENT = "transient"
-    FALLBACK = "fallback"
-    REPAIR = "repair"
-    REASK = "reask"
+class AttemptLoop:
+    """Takes one request through the targets of its plan, and writes what happens into its outcome."""
 
-
-@dataclass
-class Try:
-    attempt: Attempt
-    why: Why
-    cure: Cure | None = None
-
-
-class Run:
-    """One request's way through its plan. `tries` is complete however `answer` ends, cancellation included."""
-
-    def __init__(self, router: Router, settings: Combo, job: Job, plan: Plan) -> None:
-        if not plan.candidates:
-            raise no_candidates(plan.left_out)
-        self.router, self.settings, self.job = router, settings, job
-        self.tries: list[Try] = []
-        self._lineup = Lineup(router, plan.candidates, settings.max_wait)
+    def __init__(self, router: Router, settings: Combo, job: Job, outcome: Outcome) -> None:
+        if not outcome.plan.candidates:
+            raise no_candidates(outcome.plan.left_out)
+        self.router, self.settings, self.job, self.outcome = router, settings, job, outcome
+        self._queue = CandidateQueue(router, outcome, settings.max_wait)
         self._causes: dict[str, Failure] = {}  # each target's last
         self._relay: Relay | None = None
 
     async def answer(self, relay: Relay | None = None) -> Attempt:
-        """The attempt that answered. Otherwise raises the Problem to tell the client."""
-        if self.settings.delivery == Combo.Delivery.LIVE and not self.job.may_reask:
+        """Returns the attempt that answered, or raises the Problem to tell the client."""
+        is_live = relay and self.settings.delivery == Combo.Delivery.LIVE
+        if is_live and not any(check.needs_whole_reply for check in self.job.checks):
             self._relay = relay
-        while self._attempts_left and (candidate := await self._lineup.next()):
-            if attempt := await self._stay_with(candidate):
+        while self._attempts_left and (candidate := await self._queue.next()):
+            if attempt := await self._try_target(candidate):
+                self.outcome.winner = attempt
                 return attempt
-        holds, retry_after = self._lineup.holds()
+        holds, retry_after = self._queue.holds()
         untried = {name: cause for name, cause in holds.items() if name not in self._causes}
         raise final_problem(untried | self._causes, retry_after)
 
     @property
     def _attempts_left(self) -> int:
-        return self.job.max_attempts - len(self.tries)
+        return self.job.max_attempts - len(self.outcome.attempts)
 
-    async def _stay_with(self, candidate: Candidate) -> Attempt | None:
-        """Tries one target for as long as there is reason to. None means that it is another's turn."""
+    async def _try_target(self, candidate: Candidate) -> Attempt | None:
+        """Tries one target, with its retries, repairs and reasks. Returns None to move on to the next."""
         upstream, router = candidate.upstream, self.router
-        quirks, stay = router.lessons.quirks_of(upstream), Stay()
-        cures: list[Cure] = []
-        why = Why.FIRST if not self.tries else Why.TRANSIENT if upstream.name in self._causes else Why.FALLBACK
+        quirks, retries = router.learned_repairs.quirks_of(upstream), RetryState()
+        repairs: list[Repair] = []
+        why = (
+            Why.FIRST if not self.outcome.attempts else Why.TRANSIENT if upstream.name in self._causes else Why.FALLBACK
+        )
         while True:
             try:
-                call = self.job.render(upstream, quirks, len(self.tries))
+                call = self.job.render(upstream, quirks, len(self.outcome.attempts))
             except Problem as problem:
                 self._causes[upstream.name] = Failure.of_request(problem)
+                self.outcome.passed_over[upstream.name] = problem.message
                 return None
-            attempt = await self._attempt(call, why, cures[-1] if why is Why.REPAIR else None)
+            attempt = await self._attempt(call, why, repairs[-1] if why is Why.REPAIR else None)
             failure = attempt.failure
-            if cures and (failure is None or failure.blame is Blame.OUTPUT):
-                router.lessons.learn(upstream, cures)
+            if repairs and (failure is None or failure.blame is Blame.OUTPUT):
+                router.learned_repairs.learn(upstream, repairs)
             if failure is None:
                 return attempt
             self._causes.pop(upstream.name, None)
@@ -88,69 +76,71 @@ class Run:
                 why = Why.REASK
             elif attempt.committed or failure.blame in FINAL:
                 raise final_problem({upstream.name: failure})
-            elif cure := self._cure_for(call, failure, cures):
-                cures.append(cure)
-                quirks, why = cure.applied_to(quirks), Why.REPAIR
-            elif await self._wait_to_retry(upstream, failure, stay):
+            elif repair := self._repair_for(call, failure, repairs):
+                repairs.append(repair)
+                quirks, why = repair.applied_to(quirks), Why.REPAIR
+            elif await self._wait_to_retry(upstream, failure, retries):
                 why = Why.TRANSIENT
             else:
                 break
-            if self._lineup.bound_for(upstream):  # another request has been told to wait
+            if self._queue.stated_wait(upstream):  # another request has been told to wait
                 break
-        self._lineup.leave(candidate, failure)
+        self._queue.leave(candidate, failure)
         return None
 
-    def _cure_for(self, call: Call, failure: Failure, tried: list[Cure]) -> Cure | None:
+    def _repair_for(self, call: Call, failure: Failure, tried: list[Repair]) -> Repair | None:
         if failure.blame is not Blame.REQUEST or not self._attempts_left:
             return None
-        upstream, subjects = call.upstream, {cure.subject for cure in tried}
-        for cure in cures_for(failure.message):
-            if cure.subject not in subjects and may_apply(cure, upstream):
+        upstream, subjects = call.upstream, {repair.subject for repair in tried}
+        for repair in repairs_for(failure.message):
+            if repair.subject not in subjects and may_apply(repair, upstream):
                 with suppress(Problem):
-                    if self.job.render(upstream, cure.applied_to(call.quirks), len(self.tries) - 1).body != call.body:
-                        return cure
+                    if (
+                        self.job.render(upstream, repair.applied_to(call.quirks), len(self.outcome.attempts) - 1).body
+                        != call.body
+                    ):
+                        return repair
         return None
 
-    async def _wait_to_retry(self, upstream: Upstream, failure: Failure, stay: Stay) -> bool:
+    async def _wait_to_retry(self, upstream: Upstream, failure: Failure, retries: RetryState) -> bool:
         # The last attempt is kept for another target, if there is one.
-        if self._attempts_left <= self._lineup.has_fallback():
+        if self._attempts_left <= self._queue.has_fallback():
             return False
-        if not failure.wait and self._lineup.has_better_than(upstream):
+        if not failure.wait and self._queue.has_better_than(upstream):
             return False
-        wait = stay.wait_before_retry(failure, self.settings, self.router.chance.random())
+        wait = retries.wait_before_retry(failure, self.settings, self.router.chance.random())
         if wait:
             await self.router.clock.sleep(wait + TIMER_SLACK)
         return wait is not None
 
-    async def _attempt(self, call: Call, why: Why, cure: Cure | None) -> Attempt:
-        attempt, upstream = Attempt(call), call.upstream
+    async def _attempt(self, call: Call, why: Why, repair: Repair | None) -> Attempt:
+        attempt, upstream = RoutedAttempt(call, why, repair, self.router.loop), call.upstream
         health, traffic = self.router.health, self.router.traffic
-        self.tries.append(Try(attempt, why, cure))
-        visit = health.begin(upstream)
+        self.outcome.attempts.append(attempt)
+        observation = health.begin(upstream)
         traffic.began(upstream.name)
         try:
-            await attempt.run(self.router.transport, self._timeouts(), self._relay_for(visit))
-            if (failure := attempt.failure) is None:
-                health.succeeded(visit)
-                if failure := await self.job.judge(attempt):
-                    attempt.fail(failure)
+            await attempt.run(self.router.transport, self._timeouts(), self.job.checks, self._relay_for(observation))
+            if (failure := attempt.failure) is None or failure.blame is Blame.OUTPUT:
+                health.succeeded(observation)
             elif self.job.marks_health(failure):
-                health.failed(visit, failure, self.job.prompt_id() if failure.blame is Blame.EMPTY else None)
+                health.failed(observation, failure, self.job.prompt_id() if failure.blame is Blame.EMPTY else None)
         finally:
-            health.end(visit)
+            health.end(observation)
             traffic.ended(upstream.name, attempt.seconds_to_first_token)
         return attempt
 
-    def _relay_for(self, visit: Visit) -> Relay | None:
+    def _relay_for(self, observation: Observation) -> Relay | None:
         relay = self._relay
         if relay is None:
             return None
 
         def commit(attempt: Attempt) -> Send:
-            self.router.health.answering(visit)
+            self.router.health.answering(observation)
             self.job.release()
-            for each in self.tries:
-                each.attempt.call.body = None
+            self.outcome.winner = attempt
+            for each in self.outcome.attempts:
+                each.call.body = b""
             return relay(attempt)
 
         return commit
@@ -159,6 +149,6 @@ class Run:
         settings = self.settings
         if not self.job.stream:
             return Timeouts(whole=settings.timeout)
-        has_fallback, idle = self._attempts_left and self._lineup.has_fallback(), settings.idle_timeout
+        has_fallback, idle = self._attempts_left and self._queue.has_fallback(), settings.idle_timeout
         first_token = settings.first_token_timeout if has_fallback else math.inf
         return Timeouts(first_token=first_token, idle=idle, no_event=max(idle, settings.timeout))

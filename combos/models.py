@@ -6,9 +6,8 @@ from django.db import models
 from django.dispatch import receiver
 
 from combos.validation import Directory, check_overrides
-from providers.models import Connection
+from providers.models import Connection, renaming
 from providers.rules import Problems, finite, routing_name, stored
-from providers.validation import renaming
 
 _DAY = 86_400
 
@@ -94,7 +93,7 @@ class Combo(models.Model):
         return self.name
 
     def clean(self) -> None:
-        """Targets are rows of their own, and are checked together by `Directory.problems_of`."""
+        """Checks the combo's own fields. `Directory.problems_of` checks its targets, which are separate rows."""
         self.attempt_overrides = [] if self.attempt_overrides is None else self.attempt_overrides
         problems, before = Problems(), stored(self)
         with problems.of("name"):

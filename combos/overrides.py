@@ -18,6 +18,6 @@ class Override(msgspec.Struct, forbid_unknown_fields=True):
 
 
 def read_overrides(value: object, place: str = "attempt_overrides") -> tuple[Json, ...]:
-    """A null, as an entry or as a value, leaves the caller's setting in force."""
+    """Reads a list of overrides. A null, as an entry or as a value, leaves the caller's setting in force."""
     overrides = view(value, list[Override | None], place)
     return tuple(present(**msgspec.structs.asdict(override)) if override else {} for override in overrides)

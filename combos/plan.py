@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from combos.models import Combo
 from combos.routes import Member, Route
 from combos.traffic import Traffic
-from providers.health import Hold
+from providers.health.tracker import Hold
 from providers.upstream import Upstream
 from providers.wire.errors import Category, Problem
 from providers.wire.events import Usage
@@ -41,8 +41,9 @@ class Candidate:
 
 @dataclass
 class Plan:
-    candidates: list[Candidate] = field(default_factory=list)
+    candidates: list[Candidate] = field(default_factory=list)  # in the order in which to try them
     left_out: dict[str, Problem] = field(default_factory=dict)
+    preferred: list[Candidate] = field(default_factory=list)  # before held and too small ones were moved back
 
 
 @dataclass
@@ -59,10 +60,10 @@ class _Group:
 
 def plan(route: Route, need: Need, hold_on: Callable[[Upstream], Hold | None], traffic: Traffic) -> Plan:
     planner = _Planner(need, hold_on, traffic)
-    candidates = planner.order(route)
-    if len(candidates) > 1:
-        candidates.sort(key=lambda candidate: (candidate.hold is not None, candidate.too_small))
-    return Plan(candidates, planner.left_out)
+    candidates = preferred = planner.order(route)
+    if len(preferred) > 1:
+        candidates = sorted(preferred, key=lambda candidate: (candidate.hold is not None, candidate.too_small))
+    return Plan(candidates, planner.left_out, preferred)
 
 
 class _Planner:
@@ -134,7 +135,7 @@ class _Planner:
     def ranking(
         self, route: Route, groups: list[_Group], seed: bytes
     ) -> tuple[Callable[[_Group], float], Callable[[_Group], str]]:
-        """A strategy is a rank for each member, lowest first, and words for it."""
+        """The route's strategy as two functions: one ranks a member, lowest first, and one explains its rank."""
         traffic, need = self.traffic, self.need
         match route.settings.strategy:
             case Strategy.ROUND_ROBIN:
@@ -172,7 +173,7 @@ class _Planner:
         return sum(self.traffic.in_flight[each.upstream.name] for each in group.candidates) / len(group.candidates)
 
     def slowness(self, group: _Group) -> float:
-        """A target that has not been timed goes first, so that it is."""
+        """The recent time to first token. It is 0 for an untimed target, which then goes first and gets timed."""
         return self.traffic.first_token.get(group.best.name, 0)
 
     def cost(self, group: _Group) -> float:
@@ -182,6 +183,6 @@ class _Planner:
 
 
 def _draw(seed: bytes, name: str) -> float:
-    """Exponentially distributed, and fixed by its arguments."""
+    """A pseudo-random number from the exponential distribution, always the same for one seed and name."""
     bits = int.from_bytes(hashlib.blake2b(seed + name.encode(), digest_size=6).digest())
     return -math.log((bits + 1) / 2**48)

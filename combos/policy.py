@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from combos.models import Combo
-from providers.failure import Blame, Failure
+from providers.failures.failure import Blame, Failure
 from providers.upstream import Upstream
 from providers.wire.errors import Category, Problem
 
@@ -18,8 +18,8 @@ _MAX_CAUSES = 10
 
 
 @dataclass
-class Stay:
-    """What one request has spent on one target."""
+class RetryState:
+    """The retries and waits that one request has spent on one target."""
 
     retries: int = 0
     waited: float = 0
@@ -52,7 +52,7 @@ def rules_out(failure: Failure, failed: Upstream, other: Upstream) -> bool:
 
 
 def final_problem(causes: Mapping[str, Failure], retry_after: float | None = None) -> Problem:
-    """`causes` holds each target's last failure, in the order they came."""
+    """The error for the client, from each target's last failure. `causes` is in the order of the failures."""
     name, main = min(reversed([*causes.items()]), key=lambda cause: _precedence(cause[1]))
     others = [f"{other}: {failure.message[:300]}" for other, failure in causes.items() if other != name]
     if main.blame in _ABOUT_THE_REQUEST | FINAL:
@@ -65,7 +65,7 @@ def final_problem(causes: Mapping[str, Failure], retry_after: float | None = Non
 
 
 def no_candidates(left_out: Mapping[str, Problem]) -> Problem:
-    """The client can do something about the lowest status."""
+    """The error for a request that no target can take. It has the lowest status, which the client can act on."""
     if not left_out:
         return Problem(Category.UNAVAILABLE, "The combo has no targets.")
     category = min((problem.category for problem in left_out.values()), key=lambda category: category.status)

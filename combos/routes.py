@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
 from combos.models import Combo, Target
-from combos.validation import MAX_MODEL_NAME
+from providers.targets import Sources, is_model_name, split_target
 from providers.upstream import Account, Upstream
 
 _DEFAULTS = Combo()
@@ -31,13 +31,13 @@ class Route:
 
     @cached_property
     def upstreams(self) -> tuple[Upstream, ...]:
-        """All that it can reach, as listed."""
+        """Every upstream that the route can reach, in the listed order."""
         reached = (member.nested.upstreams if member.nested else member.upstreams for member in self.members)
         return tuple({upstream.name: upstream for upstreams in reached for upstream in upstreams}.values())
 
     @cached_property
     def balances(self) -> bool:
-        """Whether anything but health decides the order, so that there is something to stick to."""
+        """Whether the route spreads requests over several upstreams, so that session affinity applies."""
         chooses = self.settings.strategy != Combo.Strategy.PRIORITY and len(self.members) > 1
         return chooses or any(len(m.upstreams) > 1 or (m.nested and m.nested.balances) for m in self.members)
 
@@ -45,9 +45,7 @@ class Route:
 class Routes:
     def __init__(self, accounts: Iterable[Account], combos: Mapping[Combo, Sequence[Target]]) -> None:
         self.accounts = {account.name: account for account in accounts}
-        self._pools: dict[str, list[Account]] = {}
-        for account in self.accounts.values():
-            self._pools.setdefault(account.provider.id, []).append(account)
+        self._sources = Sources((name, account.provider.id, account) for name, account in self.accounts.items())
         self._listed = {combo.name: (combo, targets) for combo, targets in combos.items()}
         self.combos: dict[str, Route] = {}
         for name in self._listed:
@@ -70,11 +68,9 @@ class Routes:
         return Route(model, _DEFAULTS, (Member(model, upstreams=upstreams),)) if upstreams else None
 
     def _upstreams(self, target: str) -> tuple[Upstream, ...]:
-        owner, _, model = target.partition("/")
-        if not model or len(model) > MAX_MODEL_NAME or not model.isprintable():
-            return ()
-        accounts = [self.accounts[owner]] if owner in self.accounts else self._pools.get(owner, [])
-        return tuple(account.upstream(model) for account in accounts)
+        source, model = split_target(target)
+        accounts = self._sources.find(source) if is_model_name(model) else None
+        return tuple(account.upstream(model) for account in accounts or ())
 
     def _combo(self, name: str, parents: tuple[str, ...]) -> Route | None:
         # Validation refuses cycles, but two saves at once could still make one.

@@ -9,12 +9,11 @@ from functools import cached_property
 from django.core.exceptions import ValidationError
 
 from combos.overrides import Override, read_overrides
-from providers.catalog import CATALOG
 from providers.rules import quoted, storable_json, suggestion
+from providers.targets import MAX_MODEL_NAME, Sources, is_model_name, split_target
 from providers.wire.errors import InvalidRequest
 
 MAX_NESTING = 5
-MAX_MODEL_NAME = 200
 
 
 @dataclass
@@ -26,17 +25,17 @@ class Directory:
 
     def problem_with(self, target: str) -> str | None:
         """Why `target` is neither a combo, nor connection/model, nor provider/model."""
-        source, slash, model = target.partition("/")
-        known = source in self.connections or source in CATALOG
-        if not slash:
+        source, model = split_target(target)
+        known = self._sources.find(source) is not None
+        if "/" not in target:
             if target in self.combos:
                 return None
             usage = f"Name a model on it, as {source}/MODEL." if known else "A model is written connection/model."
             return f"No combo is called {quoted(target)}.{suggestion(target, () if known else self.combos, usage)}"
         if not known:
-            hint = suggestion(source, [*self.connections, *CATALOG])
+            hint = suggestion(source, self._sources.names)
             return f"No connection or provider is called {quoted(source)}.{hint}"
-        if not 0 < len(model) <= MAX_MODEL_NAME or model != model.strip() or not model.isprintable():
+        if not is_model_name(model) or model != model.strip():
             return f"Follow {source}/ directly with a model's name, of at most {MAX_MODEL_NAME} characters."
         return None
 
@@ -63,6 +62,10 @@ class Directory:
         return None
 
     @cached_property
+    def _sources(self) -> Sources[str]:
+        return Sources((name, name, name) for name in self.connections)
+
+    @cached_property
     def _children(self) -> dict[str, list[str]]:
         return {name: [target for target in targets if target in self.combos] for name, targets in self.combos.items()}
 
@@ -76,7 +79,7 @@ class Directory:
 
 
 def _longest_chain(start: str, links: Mapping[str, Sequence[str]]) -> list[str]:
-    """It ends early when it is back at `start`, or is already too long."""
+    """The longest chain of links from `start`. The search stops at a cycle or past the nesting limit."""
     chains = {start: [start]}
     for _ in range(MAX_NESTING):
         longer = {linked: [*chain, linked] for name, chain in chains.items() for linked in links.get(name, ())}

@@ -1,6 +1,7 @@
 """What the gateway hands to the log writer when a request is over."""
 
 import msgspec
+from msgspec.structs import astuple
 
 from providers.wire.events import NO_USAGE, Usage
 
@@ -17,7 +18,7 @@ class AttemptRecord(msgspec.Struct, omit_defaults=True, gc=False):
     status: int | None = None  # the upstream's
     error: str = ""  # a category
     reason: str = ""  # in words
-    cure: str = ""  # the quirk that a repair switched on
+    repair: str = msgspec.field(default="", name="cure")  # what a repair changed
     adjusted: tuple[str, ...] = ()
     usage: Usage = NO_USAGE
     cost_usd: float | None = 0.0  # None when the price is unknown
@@ -25,7 +26,7 @@ class AttemptRecord(msgspec.Struct, omit_defaults=True, gc=False):
 
 
 class RequestRecord(msgspec.Struct, kw_only=True, gc=False):
-    """See RequestLog for the meaning of each field."""
+    """A row of the log before it is stored. It has a field for each column of RequestLog, which says what they mean."""
 
     request_id: str
     started_at: float  # seconds since the epoch
@@ -42,3 +43,28 @@ class RequestRecord(msgspec.Struct, kw_only=True, gc=False):
     duration_ms: int = 0
     first_token_ms: int | None = None
     attempts: list[AttemptRecord] = []
+
+    # `add_up` fills these in from the attempts.
+    input_tokens: int | None = None
+    cache_read_tokens: int | None = None
+    cache_write_tokens: int | None = None
+    output_tokens: int | None = None
+    reasoning_tokens: int | None = None
+    cost_usd: float | None = 0.0
+    estimated: bool = False
+    fell_back: bool = False
+
+    def add_up(self) -> None:
+        usage, attempts = NO_USAGE, self.attempts
+        cost: float | None = 0.0
+        for attempt in attempts:
+            usage = attempt.usage if usage is NO_USAGE else Usage(*map(_plus, astuple(usage), astuple(attempt.usage)))
+            cost = None if cost is None or attempt.cost_usd is None else cost + attempt.cost_usd
+            self.estimated |= attempt.estimated
+            self.fell_back |= attempt.target != attempts[0].target
+        self.input_tokens, self.output_tokens, self.reasoning_tokens = usage.input, usage.output, usage.reasoning
+        self.cache_read_tokens, self.cache_write_tokens, self.cost_usd = usage.cache_read, usage.cache_write, cost
+
+
+def _plus(one: int | None, other: int | None) -> int | None:
+    return other if one is None else one + (other or 0)

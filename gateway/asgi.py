@@ -1,4 +1,4 @@
-"""The ASGI application: Django's own handler for the admin and the API, and a lean one for everything else."""
+"""The ASGI entry point."""
 
 import os
 
@@ -8,7 +8,7 @@ os.environ.setdefault("DJANGO_SETTINGS_MODULE", "gateway.settings")
 _django = get_asgi_application()
 
 # These import models, so Django must be set up first.
+from gateway.edge.admin_guard import AdminGuard  # noqa: E402
 from gateway.edge.application import Application  # noqa: E402
-from gateway.server.door import Door  # noqa: E402
 
-application = Application(Door(_django))
+application = Application(AdminGuard(_django))

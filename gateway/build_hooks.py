@@ -6,19 +6,12 @@ from pathlib import Path
 from typing import Any
 
 from hatchling.builders.hooks.plugin.interface import BuildHookInterface
-from hatchling.metadata.plugin.interface import MetadataHookInterface
 
 STAMP = "evidence/COMMIT"
 
 
-class Requirements(MetadataHookInterface):
-    def update(self, metadata: dict[str, Any]) -> None:
-        lines = Path(self.root, "requirements.txt").read_text().splitlines()
-        metadata["dependencies"] = [line for line in lines if line and not line.startswith("#")]
-
-
 class CommitStamp(BuildHookInterface):  # type: ignore[type-arg]
-    """An installed copy has no repository to ask, and probe evidence must name the code that produced it."""
+    """Records the commit in the package, for probe evidence. An installed copy has no repository to ask."""
 
     def initialize(self, version: str, build_data: dict[str, Any]) -> None:
         self._folder = tempfile.TemporaryDirectory()

@@ -1,25 +1,38 @@
 """The entry point of both `manage.py` and the installed `turnout` command."""
 
-import os
 import sys
+import textwrap
+from pathlib import Path
 
-import django
 from django.core.exceptions import ImproperlyConfigured
-from django.core.management import execute_from_command_line
+from django.core.management import execute_from_command_line, get_commands, load_command_class
 from django.db import OperationalError
 
-from gateway.server.imports import set_up_lean
+from gateway import __version__
+from gateway.server import set_up_django
 from providers.secrets import WrongSecretKey
 
 # These work on a new home, and after an upgrade, with no `migrate` first.
 _MIGRATING = {"apply", "export", "probe_merge", "createsuperuser", "loaddata"}
+_HELP = """\
+Turnout, a self-hosted LLM gateway.
+
+Usage: {program} COMMAND [OPTIONS]
+
+{commands}
+
+Run `{program} COMMAND --help` for a command's options, and `{program} --version` for Turnout's version.
+Django's own commands work too, such as createsuperuser and changepassword. `{program} help --commands` lists them."""
 
 
 def main() -> None:
-    os.environ["DJANGO_SETTINGS_MODULE"] = "gateway.settings"
     command, *arguments = sys.argv[1:] or ["help"]
+    if command in ("--version", "version"):
+        return print(f"Turnout {__version__}")
     try:
-        (set_up_lean if command == "serve" else django.setup)()
+        set_up_django()
+        if command in ("help", "--help", "-h") and not arguments:
+            return print(_help())
         if command in _MIGRATING and not {"-h", "--help"}.intersection(arguments):
             from gateway.server.database import migrate, prepare  # it imports models
 
@@ -32,3 +45,13 @@ def main() -> None:
         sys.exit(130)
     except OperationalError as error:
         sys.exit(f"The database cannot be used: {str(error).splitlines()[0]}")
+    return None
+
+
+def _help() -> str:
+    own = {name: app for name, app in get_commands().items() if app in ("gateway", "evidence")}
+    lines = []
+    for name in sorted(own, key=lambda name: (name != "serve", name)):
+        summary = load_command_class(own[name], name).help
+        lines += textwrap.wrap(summary, 100, initial_indent=f"  {name:<20}", subsequent_indent=" " * 22)
+    return _HELP.format(program=Path(sys.argv[0]).name, commands="\n".join(lines))

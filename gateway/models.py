@@ -1,16 +1,17 @@
 import hashlib
 import secrets
 
+from django.core.exceptions import ValidationError
 from django.core.validators import MinValueValidator
 from django.db import models as db
 
+from combos.models import stored_directory
 from combos.validation import Directory
-from gateway.validation import check_key
-from providers.rules import finite, one_line
+from providers.rules import Problems, finite, one_line, stored
 
 
 def hash_secret(secret: str) -> str:
-    """A fast hash will do: generated secrets hold 192 random bits, and every request has one checked."""
+    """The form in which a secret is stored. A fast hash will do, since generated secrets hold 192 random bits."""
     return hashlib.sha256(secret.encode()).hexdigest()
 
 
@@ -55,18 +56,40 @@ class ClientKey(db.Model):
 
     def clean(self) -> None:
         self.models = [] if self.models is None else self.models
-        check_key(self)
+        problems, before = Problems(), stored(self)
+        with problems.of("name"):
+            if before and before.name != self.name:
+                raise ValidationError("A key cannot be renamed, since its spend is recorded under its name.")
+        with problems.of("models"):
+            _check_allowed_models(self.models, before.models if before else [], self.directory)
+        problems.raise_any()
 
     def set_secret(self, secret: str | None = None) -> str:
-        """Generates one if none is given. The caller shows it once; only its hash is kept."""
+        """Stores a secret's hash, generating the secret if none is given. Returns it, to be shown once."""
         secret = secret or f"tk-{secrets.token_hex(24)}"
         self.secret_hash = hash_secret(secret)
         self.hint = f"…{secret[-4:]}" if len(secret) >= 24 else ""
         return secret
 
 
+def _check_allowed_models(models: object, earlier: list[str], directory: Directory | None) -> None:
+    if not isinstance(models, list) or not all(isinstance(model, str) for model in models):
+        raise ValidationError("Give a list of names.")
+    # A name whose combo has since been deleted may stay: dropping the last one would open the key to every model.
+    if added := [model for model in models if model not in earlier]:
+        directory = directory or stored_directory()
+        if messages := [problem for model in added if (problem := _problem_with(model, directory))]:
+            raise ValidationError(messages)
+
+
+def _problem_with(model: str, directory: Directory) -> str | None:
+    if model.endswith("*") and model.partition("/")[2] != "*":
+        return "The only wildcard is connection/*. To allow every model, leave the list empty."
+    return directory.problem_with(model)
+
+
 class Remembered(db.Model):
-    """An entry of `gateway.memory`, kept so that it survives a restart."""
+    """An entry of `gateway.runtime.ttl_store`, kept so that it survives a restart."""
 
     key = db.CharField(max_length=64, primary_key=True)
     encrypted = db.TextField()

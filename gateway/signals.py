@@ -16,7 +16,7 @@ def holds_changed(**_: object) -> None:
 
 
 def connection_edited(instance: Connection, created: bool, **_: object) -> None:
-    """What was known of its health was known of another credential or address."""
+    """Clears an edited connection's holds, which may be about its old credential or address."""
     if not created:
         Cooldown.objects.filter(connection=instance).delete()
         Lockout.objects.filter(connection=instance).delete()

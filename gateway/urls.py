@@ -1,4 +1,4 @@
-"""Everything that goes through Django's own handler. The inference paths are in `gateway.edge.routes`."""
+"""Every path. `gateway.edge.application` serves those of `gateway.edge.urls` itself, on the event loop."""
 
 from django.urls import include, path, re_path
 from django.views.generic import RedirectView
@@ -10,4 +10,5 @@ urlpatterns = [
     path("admin/", include("gateway.admin.urls")),
     path("api/", include("gateway.api.urls")),
     re_path(r"^metrics/?$", Metrics.as_view(), name="metrics"),
+    path("", include("gateway.edge.urls")),
 ]

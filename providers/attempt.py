@@ -4,16 +4,18 @@ import asyncio
 import enum
 import math
 import time
-from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
+from typing import Protocol
+
+import httpx
 
 from providers.call import Call
-from providers.classify import Source, classify, classify_body, redact
-from providers.deadline import Deadline
-from providers.failure import Blame, Failure
-from providers.transport import Cut, OutOfSockets, Response, Transport, Unreachable
-from providers.urls import is_native
+from providers.failures.classify import Source, classify, classify_body, redact
+from providers.failures.failure import Blame, Failure
+from providers.http import client
+from providers.http.deadline import Deadline
+from providers.http.transport import OutOfSockets
 from providers.wire.errors import BadGeneration, Category, Garbled, Problem, UpstreamError
 from providers.wire.events import Finish
 from providers.wire.json import dumps, loads
@@ -39,7 +41,7 @@ class Verdict(enum.StrEnum):
 
 @dataclass(frozen=True)
 class Timeouts:
-    """In seconds. `whole` bounds the attempt from start to end."""
+    """An attempt's time limits, in seconds. `whole` bounds it from start to end."""
 
     whole: float = math.inf
     first_token: float = math.inf
@@ -48,9 +50,10 @@ class Timeouts:
 
 
 class Attempt:
-    """Made before it runs, so that what it saw is still there if it is cancelled."""
+    """One call to an upstream, and all that came of it. Its fields stay readable if it is cancelled."""
 
-    def __init__(self, call: Call) -> None:
+    def __init__(self, call: Call, loop: asyncio.AbstractEventLoop | None = None) -> None:
+        self._loop = loop  # looking it up costs a system call
         upstream, protocol = call.upstream, call.upstream.account.protocol
         self.call = call
         self.decoder = protocol.decoder(upstream.issuer, upstream.model)
@@ -64,29 +67,47 @@ class Attempt:
         self.first_token: float | None = None
         self._sending = False
 
-    async def run(self, transport: Transport, timeouts: Timeouts, relay: Relay | None = None) -> None:
-        """With `relay`, content goes there as it comes. Whatever did not is left in `reader` for the caller."""
+    async def run(
+        self,
+        transport: httpx.AsyncBaseTransport,
+        timeouts: Timeouts,
+        checks: Sequence["ReplyCheck"] = (),
+        relay: Relay | None = None,
+    ) -> None:
+        """Sends the call, reads the reply, and applies the checks in order until one fails.
+
+        With `relay`, content goes there as it comes. Whatever did not is left in `reader` for the caller.
+        """
+        await self._call_upstream(transport, timeouts, relay)
+        for check in checks:
+            if self.failure is None and (failure := await check.judge(self)):
+                self.fail(failure)
+
+    async def _call_upstream(
+        self, transport: httpx.AsyncBaseTransport, timeouts: Timeouts, relay: Relay | None
+    ) -> None:
         call, response = self.call, None
         try:
-            async with Deadline() as deadline:
+            with Deadline(self._loop or asyncio.get_running_loop()) as deadline:
                 start = deadline.now()
                 deadline.move(start + min(timeouts.whole, timeouts.first_token, timeouts.idle))
-                response = await transport.open(call.url, call.headers, call.body)
-                self.status = response.status
-                if response.status >= 300:
+                auth = call.upstream.account.auth
+                response = await client.send(transport, client.build_request(call.url, call.headers, call.body), auth)
+                self.status = status = response.status_code
+                if status >= 300:
                     deadline.move(math.inf)
-                    body = await _read_up_to(response, MAX_ERROR_BYTES, min(ERROR_BODY_SECONDS, timeouts.whole))
-                    return self.fail(classify_body(response.status, response.headers, body, self._source()))
+                    body = await client.read_up_to(response, MAX_ERROR_BYTES, min(ERROR_BODY_SECONDS, timeouts.whole))
+                    return self.fail(classify_body(status, response.headers, body, self._source()))
                 if call.convert:
-                    return self._convert(await _read_up_to(response, MAX_REPLY_BYTES, None))
+                    return self._convert(await client.read_up_to(response, MAX_REPLY_BYTES))
                 await self._read(response, deadline, start, timeouts, relay)
-            self._judge(response, assume_terminal=call.quirks.ends_without_terminal)
-        except (Unreachable, OutOfSockets, Garbled, UpstreamError, Problem, Cut, TimeoutError) as error:
-            self._interrupted(error, response)
+            self._complete(assume_terminal=call.quirks.ends_without_terminal)
+        except (httpx.TransportError, Garbled, UpstreamError, Problem, TimeoutError) as error:
+            self._interrupted(error)
         finally:
             self.ended = time.monotonic()
-            if response:
-                response.close()
+            if response is not None:
+                await client.body_of(response).aclose()
         return None
 
     @property
@@ -100,12 +121,12 @@ class Attempt:
         self.failure = failure
 
     async def _read(
-        self, response: Response, deadline: Deadline, start: float, timeouts: Timeouts, relay: Relay | None
+        self, response: httpx.Response, deadline: Deadline, start: float, timeouts: Timeouts, relay: Relay | None
     ) -> None:
         reader, decoder, idle = self.reader, self.decoder, timeouts.idle
         latest, send = start + min(timeouts.whole, timeouts.first_token), None
         events_read, last_event = 0, start
-        while chunk := await response.read():
+        async for chunk in client.body_of(response):
             try:
                 reader.feed(chunk)
             finally:  # content that came before a failure commits the attempt, however the bytes were split
@@ -121,39 +142,27 @@ class Attempt:
             now = deadline.now()
             if reader.events_read > events_read:
                 events_read, last_event = reader.events_read, now
-            patience = min(timeouts.no_event, decoder.linger) if decoder.complete else timeouts.no_event
-            deadline.move(min(latest, now + idle, last_event + patience))
+            silence = min(timeouts.no_event, decoder.linger) if decoder.complete else timeouts.no_event
+            deadline.move(min(latest, now + idle, last_event + silence))
 
-    def _interrupted(self, error: Exception, response: Response | None) -> None:
+    def _interrupted(self, error: Exception) -> None:
         if self._sending:
             return self.fail(Failure(Blame.OURS, Category.CLIENT_GONE, "the client stopped reading"))
-        if (
-            response
-            and isinstance(error, Cut | TimeoutError)
-            and self.reader.is_stream
-            and self.decoder.linger < math.inf
-        ):
+        broke_off = isinstance(error, httpx.ReadError | TimeoutError)
+        if broke_off and self.reader.is_stream and self.decoder.linger < math.inf:
             # How a stream ends does not matter once its terminal has come.
             try:
-                return self._judge(response)
+                return self._complete()
             except (Garbled, UpstreamError, Problem) as found:
                 if self.decoder.complete or isinstance(found, UpstreamError):
                     error = found
         return self.fail(self._explain(error))
 
-    def _judge(self, response: Response, *, assume_terminal: bool = False) -> None:
-        decoder = self.decoder
+    def _complete(self, *, assume_terminal: bool = False) -> None:
         self.finish = self.reader.close(assume_terminal=assume_terminal)
         if self.call.fold_for:
             self.reader.fold_for(self.call.fold_for)
-        if decoder.has_content or self.finish.reason in ("length", "content_filter"):
-            self.verdict = Verdict.ANSWERED
-        elif not decoder.normal_end:
-            self.fail(Failure(Blame.EMPTY, Category.EMPTY, "the reply is empty, and did not end as a normal turn does"))
-        elif is_native(self.call.upstream.account.protocol.name, response.url):
-            self.verdict = Verdict.VALID_EMPTY
-        else:
-            self.fail(Failure(Blame.EMPTY, Category.EMPTY, "the reply is empty, and is not from a native endpoint"))
+        self.verdict = Verdict.ANSWERED
 
     def _convert(self, body: bytes) -> None:
         assert self.call.convert
@@ -175,8 +184,8 @@ class Attempt:
             case Problem():
                 return Failure.of_request(error)
             case OutOfSockets():
-                return Failure(Blame.OURS, Category.GATEWAY_UNAVAILABLE, "the gateway has no file descriptors left")
-            case Unreachable():
+                return Failure(Blame.OURS, Category.GATEWAY_UNAVAILABLE, str(error))
+            case httpx.TransportError() if self.status is None:
                 return Failure(Blame.NETWORK, Category.UNAVAILABLE, f"cannot reach {source.url}: {error}")
             case TimeoutError():
                 what = "no answer" if self.first_token is None else "the reply stalled, with no end"
@@ -186,14 +195,15 @@ class Attempt:
         return Failure(blame, Category.INVALID_RESPONSE, redact(message, source.secrets))
 
     def _source(self) -> Source:
-        return Source(str(self.call.url.with_query(None)), self.call.quirks, self.call.upstream.account.secrets)
+        return Source(str(self.call.url.copy_with(query=None)), self.call.quirks, self.call.upstream.account.secrets)
 
 
-async def _read_up_to(response: Response, limit: int, seconds: float | None) -> bytes:
-    """A body that is cut, stalls or is too long is given as far as it goes: an error's status still counts."""
-    body = bytearray()
-    with suppress(Cut, TimeoutError):
-        async with asyncio.timeout(seconds):
-            while len(body) < limit and (chunk := await response.read()):
-                body += chunk
-    return bytes(body)
+class ReplyCheck(Protocol):
+    """One link in the chain of checks that a complete reply must pass."""
+
+    @property
+    def needs_whole_reply(self) -> bool:
+        """Whether a stream must be held back from the client until the check has passed."""
+
+    async def judge(self, attempt: Attempt) -> Failure | None:
+        """What is wrong with the reply, if anything."""

@@ -1,71 +1,98 @@
-"""A request, rendered for one upstream and ready to send."""
+"""Renders a request for one upstream: a generation, embeddings or a token count."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
-from yarl import URL
+import httpx
 
 from providers.catalog import CATALOG
 from providers.upstream import Account, Upstream
-from providers.wire.events import Usage
+from providers.wire.errors import Garbled, Unsupported
+from providers.wire.events import NO_USAGE, Usage, count
 from providers.wire.json import Json, dumps
-from providers.wire.protocol import Destination, Protocol
+from providers.wire.protocol import ClientProtocol, Destination
+from providers.wire.protocols import CLIENT_PROTOCOLS
 from providers.wire.quirks import Quirks
 from providers.wire.request import Request
 from providers.wire.translator import Translator
 
-_PROTOCOL_HEADERS = {
-    "messages": ("anthropic-version", "anthropic-beta"),
-    "chat": ("openai-beta",),
-    "responses": ("openai-beta",),
-}
+# Every header of a client's that may reach some upstream.
 FORWARDED_HEADERS = sorted(
-    {
-        name
-        for names in (*_PROTOCOL_HEADERS.values(), *(p.forwarded_headers for p in CATALOG.values()))
-        for name in names
-    }
+    {name for protocol in CLIENT_PROTOCOLS for name in protocol.forwarded_headers}
+    | {name for provider in CATALOG.values() for name in provider.forwarded_headers}
 )
 
 
 @dataclass(eq=False)
 class Call:
+    """What to send to an upstream, and how to read its reply."""
+
     upstream: Upstream
     quirks: Quirks
-    url: URL
+    url: httpx.URL
     headers: Mapping[str, str]
-    body: bytes | None  # None for a GET
-    fold_for: Protocol | None = None  # the client's, if it wants the reply whole
+    body: bytes  # emptied once it can no longer be sent
+    fold_for: ClientProtocol | None = None  # the client's, if it wants the reply whole
     translator: Translator | None = None
     adjusted: list[str] = field(default_factory=list)
-    # For a call that is not a generation: checks the reply, and gives the client's version of it if that differs.
-    convert: Callable[[Json], tuple[Json | None, Usage]] | None = None
-
-
-def destination_of(upstream: Upstream, quirks: Quirks, stream: bool) -> Destination:
-    return Destination(upstream.issuer, upstream.model, stream, quirks, upstream.max_output_tokens)
+    convert: Callable[[Json], tuple[Json | None, Usage]] | None = None  # as in `SideCall`
 
 
 def generation(request: Request, upstream: Upstream, quirks: Quirks) -> Call:
-    """Raises a Problem if the request cannot be put to this upstream."""
+    """The call for a generation. Raises a Problem if the request cannot be put to this upstream."""
     account = upstream.account
-    destination = destination_of(upstream, quirks, request.stream or quirks.always_stream)
+    destination = _destination(upstream, quirks, request.stream or quirks.always_stream)
     body, translator = request.render(account.protocol, destination)
     url = account.url(account.protocol.path(upstream.model, destination.stream))
-    headers = headers_for(request, account)
     fold_for = None if request.stream else request.protocol
+    headers = _headers(request, account)
     return Call(upstream, quirks, url, headers, dumps(body), fold_for, translator, destination.adjusted)
 
 
-def forwarded_headers(request: Request, account: Account) -> dict[str, str]:
+def embedding_obstacle(upstream: Upstream) -> Unsupported | None:
+    protocol = upstream.account.protocol
+    return None if protocol.embeddings else Unsupported(f"the {protocol.name} protocol has no embeddings")
+
+
+def embedding(body: Json, upstream: Upstream, quirks: Quirks) -> Call:
+    """The call for embeddings, to an upstream that has no `embedding_obstacle`."""
+    account, destination = upstream.account, _destination(upstream, quirks, stream=False)
+    assert account.protocol.embeddings
+    path, sent, convert = account.protocol.embeddings(body, destination)
+    url = account.url(path)
+    return Call(upstream, quirks, url, account.headers, dumps(sent), adjusted=destination.adjusted, convert=convert)
+
+
+def token_count(request: Request, upstream: Upstream, quirks: Quirks) -> Call | None:
+    """The call that counts a request's tokens, or None if the upstream's protocol has none."""
+    account, protocol = upstream.account, upstream.account.protocol
+    if (counter := protocol.token_count) is None:
+        return None
+    rendered, _ = request.render(protocol, _destination(upstream, quirks, stream=False))
+    path, body = counter.request(rendered, upstream.model)
+
+    def convert(reply: Json) -> tuple[Json | None, Usage]:
+        if (tokens := count(reply[counter.field])) is None:
+            raise Garbled("the reply holds no count")
+        return None if request.protocol is protocol else count_reply(request.protocol, tokens), NO_USAGE
+
+    return Call(upstream, quirks, account.url(path), _headers(request, account), dumps(body), convert=convert)
+
+
+def count_reply(protocol: ClientProtocol, tokens: int) -> Json:
+    assert protocol.token_count
+    return {protocol.token_count.field: tokens}
+
+
+def _destination(upstream: Upstream, quirks: Quirks, stream: bool) -> Destination:
+    return Destination(upstream.issuer, upstream.model, stream, quirks, upstream.max_output_tokens)
+
+
+def _headers(request: Request, account: Account) -> Mapping[str, str]:
     if request.protocol is not account.protocol:
-        return {}
-    names = _PROTOCOL_HEADERS.get(account.protocol.name, ()) + account.provider.forwarded_headers
-    return {name: request.headers[name] for name in names if name in request.headers}
-
-
-def headers_for(request: Request, account: Account) -> Mapping[str, str]:
-    forwarded = forwarded_headers(request, account)
+        return account.headers
+    names = request.protocol.forwarded_headers + account.provider.forwarded_headers
+    forwarded = {name: request.headers[name] for name in names if name in request.headers}
     if "anthropic-beta" in forwarded and (own := account.headers.get("anthropic-beta")):
         forwarded["anthropic-beta"] += f",{own}"  # a bearer token works only with the operator's beta flag
     return account.headers | forwarded if forwarded else account.headers

@@ -69,7 +69,7 @@ _ENTRIES = (
         (CHAT, RESPONSES, MESSAGES),
         _OPEN_WEIGHTS | {"cache_breakpoints": "send"},
         "openrouter",
-        key_header="authorization",
+        key_header="bearer",
         forwarded_headers=("http-referer", "x-title"),
         meters_per_model=True,
     ),

@@ -1,17 +1,25 @@
+import enum
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
+from django.core.exceptions import ValidationError
 from django.core.validators import MinValueValidator
 from django.db import models, transaction
+from django.dispatch import Signal
+from yarl import URL
 
-from providers.catalog import CATALOG, CHAT, GEMINI, MESSAGES, RESPONSES, Provider
+from providers.catalog import CATALOG, Provider
 from providers.rules import Problems, finite, one_line, routing_name, stored
 from providers.secrets import decrypt, encrypt
 from providers.urls import api_root
-from providers.validation import check_connection, check_quirks
+from providers.validation import check_base_url, check_credential, check_headers, check_quirks, decrypted
+from providers.wire.protocols import PROTOCOLS
+
+# Sent with the stored `row` when it is about to get another name. Whatever refers to it may raise ValidationError.
+renaming = Signal()
 
 _put_off_bumps: ContextVar[set[str] | None] = ContextVar("put_off_bumps", default=None)
 
@@ -55,8 +63,12 @@ class Revision(models.Model):
 
 
 def provider_choices() -> list[tuple[str, str]]:
-    """A callable, so that a new catalog entry needs no migration."""
+    """The catalog's providers. It is a callable, so that a new entry needs no migration."""
     return [(provider.id, provider.name) for provider in CATALOG.values()]
+
+
+def protocol_choices() -> list[tuple[str, str]]:
+    return [(protocol.name, protocol.label) for protocol in PROTOCOLS.values()]
 
 
 class Connection(models.Model):
@@ -72,7 +84,7 @@ class Connection(models.Model):
     protocol = models.CharField(
         max_length=20,
         blank=True,
-        choices=[(CHAT, "Chat Completions"), (RESPONSES, "Responses"), (MESSAGES, "Messages"), (GEMINI, "Gemini")],
+        choices=protocol_choices,
         help_text="Leave empty for the provider's usual one.",
     )
     base_url = models.CharField("base URL", max_length=500, blank=True, help_text="Leave empty for the provider's own.")
@@ -102,9 +114,33 @@ class Connection(models.Model):
         return self.name
 
     def clean(self) -> None:
+        """Checks every field. Store `api_key` and `headers` first; errors in them come under those names."""
         self.base_url = self.base_url.strip()
         self.quirks = {} if self.quirks is None else self.quirks
-        check_connection(self)
+        problems, before = Problems(), stored(self)
+        provider = CATALOG.get(self.provider)
+        with problems.of("quirks"):
+            check_quirks(self.quirks)
+        with problems.of("api_key"):
+            check_credential(decrypted(self.read_api_key))
+        with problems.of("headers"):
+            # Another address may be a proxy that adds what the provider's own requires.
+            check_headers(decrypted(self.read_headers), None if self.base_url else provider)
+        with problems.of("name"):
+            if provider and self.name in CATALOG and self.name != provider.id:
+                raise ValidationError(f"{self.name!r} is a provider's id, which only its own connections may bear.")
+            if before and before.name != self.name:
+                renaming.send(Connection, row=before)
+        if provider:
+            with problems.of("protocol"):
+                if self.protocol_name not in provider.protocols:
+                    offered = ", ".join(provider.protocols)
+                    raise ValidationError(f"{provider.name} offers only: {offered}. The provider 'custom' takes any.")
+            with problems.of("base_url"):
+                check_base_url(self.base_url, provider)
+            if before and "base_url" not in problems.errors and before._destination() != self._destination():
+                self._demand_secrets_again(before, problems)
+        problems.raise_any()
 
     @property
     def catalog_entry(self) -> Provider:
@@ -135,6 +171,22 @@ class Connection(models.Model):
     def store_headers(self, headers: dict[str, str]) -> None:
         headers = {name.strip(): value.strip() for name, value in headers.items()}
         self.encrypted_headers = encrypt(msgspec.json.encode(headers)) if headers else ""
+
+    def _destination(self) -> tuple[object, ...]:
+        url = URL(self.api_root)
+        return self.provider, url.scheme, url.raw_host, url.port
+
+    def _demand_secrets_again(self, before: "Connection", problems: Problems) -> None:
+        """Refuses a new host with the old secrets, which would let any editor send them to a server of their own.
+
+        Encryption is salted, so a secret that was given again, even the same one, is stored as other text.
+        """
+        with problems.of("api_key"):
+            if self.encrypted_api_key and self.encrypted_api_key == before.encrypted_api_key:
+                raise ValidationError("The host or provider has changed, so give the credential again, or remove it.")
+        with problems.of("headers"):
+            if self.encrypted_headers and self.encrypted_headers == before.encrypted_headers:
+                raise ValidationError("The host or provider has changed, so give the headers again, or remove them.")
 
 
 def _price(label: str, help_text: str = "") -> "models.FloatField[float | None, float | None]":
@@ -179,22 +231,41 @@ class ModelProfile(models.Model):
         problems.raise_any()
         self._end_adoption_if_overruled()
 
+    @property
+    def adopted_quirks(self) -> dict[str, Any]:
+        return {} if self.adopted_merge is None else {"merge_messages": self.adopted_merge}
+
     def _end_adoption_if_overruled(self) -> None:
-        """A later choice of the operator's wins, and evidence holds only for the model that was probed."""
+        """Drops an adopted override if the operator has since set the quirk, or changed the model."""
         if self.adopted_merge is None or (before := stored(self)) is None:
             return
         overruled = self.quirks.get("merge_messages") not in (None, before.quirks.get("merge_messages"))
         if overruled or (before.connection_id, before.name) != (self.connection_id, self.name):
             self.adopted_merge = self.adopted_run = None
 
-    @property
-    def quirks_in_force(self) -> dict[str, Any]:
-        quirks: dict[str, Any] = self.quirks
-        return quirks if self.adopted_merge is None else quirks | {"merge_messages": self.adopted_merge}
+
+class QuirkSource(enum.Enum):
+    CATALOG = enum.auto()
+    CONNECTION = enum.auto()
+    MODEL = enum.auto()
+    PROBE = enum.auto()
+
+
+class QuirkSetting(NamedTuple):
+    value: Any
+    source: QuirkSource
+
+
+def quirks_in_force(
+    provider: Provider, of_connection: dict[str, Any], profile: ModelProfile
+) -> dict[str, QuirkSetting]:
+    """Each quirk that is set for a model, and where. A source overrides those listed before it in `QuirkSource`."""
+    layers = zip(QuirkSource, (provider.quirks, of_connection, profile.quirks, profile.adopted_quirks), strict=True)
+    return {name: QuirkSetting(value, source) for source, quirks in layers for name, value in quirks.items()}
 
 
 class HoldRow(models.Model):
-    """A row outlives `until`, keeping the back-off level, until a trial request succeeds."""
+    """A stored hold. It outlives `until`, keeping the back-off level, until a trial request succeeds."""
 
     until = models.DateTimeField()
     since = models.DateTimeField()

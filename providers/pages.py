@@ -35,7 +35,7 @@ class Page(ModelAdmin):  # type: ignore[misc]
         return super().render_change_form(request, context, **options)
 
     def get_deleted_objects(self, objs: Any, request: HttpRequest) -> tuple[Any, ...]:
-        """What goes with a row, such as a connection's holds, is part of it and needs no permission of its own."""
+        """What a deletion removes. Dependent rows, such as a connection's holds, need no permission."""
         _, counts, _, protected = super().get_deleted_objects(objs, request)
         return [str(row) for row in objs], counts, set(), protected
 
@@ -66,7 +66,7 @@ class Page(ModelAdmin):  # type: ignore[misc]
         return self.view_url("POST", f"<int:object_id>/{name}/", with_row, *needs, name=name)
 
     def report_change(self, request: HttpRequest, row: Model, done: str) -> None:
-        """To the history and to the user."""
+        """Writes a change to the admin's history, and tells the user."""
         self.log_change(request, row, done)
         self.message_user(request, done, "success")
 
@@ -98,12 +98,12 @@ class NameLines(forms.Field):
 
 
 def may(request: HttpRequest, permission: str) -> bool:
-    """As in the rest of the admin, whoever may change a model may view it."""
+    """Whether the user has a permission. As in the rest of the admin, whoever may change a model may view it."""
     return request.user.has_perm(permission) or request.user.has_perm(permission.replace(".view_", ".change_"))
 
 
 def badge(text: object, tone: str = "plain", title: str = "") -> SafeString:
-    """`tone` is good, warn, bad or plain."""
+    """A coloured label. `tone` is good, warn, bad or plain."""
     return format_html('<span class="t-badge t-{}" title="{}">{}</span>', tone, title, text)
 
 
@@ -118,5 +118,5 @@ def two_lines(first: str, second: str) -> SafeString:
 
 
 def row_button(label: str, url: str) -> SafeString:
-    """It submits the list's own form, which holds the CSRF token, to another URL."""
+    """A button for a list's row. It submits the list's own form, which holds the CSRF token, to another URL."""
     return format_html('<button type="submit" class="t-button t-small" formaction="{}">{}</button>', url, label)

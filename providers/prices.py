@@ -26,14 +26,14 @@ def listing(price_provider: str | None, model: str) -> "ModelInfo | None":
 
 @dataclass(frozen=True)
 class Price:
-    """In USD per million tokens."""
+    """A model's rates, in USD per million tokens."""
 
     own: Rates
     listed: "ModelInfo | None"
 
     @classmethod
     def of(cls, own: Rates, listed: "ModelInfo | None") -> "Price | None":
-        """None when the price is unknown."""
+        """The price from the operator's rates and the listed ones, or None if it is unknown."""
         if own[0] is not None and own[1] is not None:
             return cls(own, None)  # list cache rates would not match the operator's own input rate
         return cls(own, listed) if listed else None

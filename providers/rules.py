@@ -43,12 +43,12 @@ def stored(row: M) -> M | None:
 
 
 def remember_as_stored(row: Model) -> None:
-    """Saves `stored` its query, for a row that was just loaded and is about to be edited."""
+    """Keeps a copy of a row that is about to be edited, so that `stored` needs no query."""
     vars(row)["_as_stored"] = copy(row) if row.pk else None
 
 
 def quoted(text: str) -> str:
-    """For repeating input in an error. People do paste a credential into the wrong field."""
+    """Quotes input for an error message, unless it looks like a credential pasted into the wrong field."""
     return "(not shown)" if _LIKE_A_SECRET.search(text[:200]) else repr(text[:100])
 
 
@@ -65,7 +65,7 @@ def not_one_of(given: str, valid: Iterable[str]) -> str:
 
 
 def routing_name(name: str) -> None:
-    """The name of a connection or combo, which travels in model fields, URLs and headers."""
+    """Checks the name of a connection or combo, which travels in model fields, URLs and headers."""
     if "/" in name:
         raise ValidationError("A name cannot hold a slash, since that parts a connection from its model.")
     if not _NAME.fullmatch(name):
@@ -85,7 +85,7 @@ def finite(number: float) -> None:
 
 
 def storable_json(value: object, depth: int = 0) -> None:
-    """What Python takes for JSON is more than a database or an upstream does."""
+    """Refuses JSON that Python accepts and a database or an upstream would not."""
     if depth > _MAX_JSON_DEPTH:
         raise ValidationError(f"This is nested more than {_MAX_JSON_DEPTH} deep.")
     if isinstance(value, dict | list):

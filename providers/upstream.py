@@ -7,25 +7,24 @@ from datetime import datetime
 from functools import cached_property, lru_cache
 from typing import Any
 
+import httpx
 import msgspec
-from yarl import URL
 
+from providers.auth.static import ApiKeyAuth
 from providers.catalog import Provider
-from providers.models import Connection, ModelProfile
+from providers.models import Connection, ModelProfile, QuirkSource, quirks_in_force
 from providers.prices import Price, listing
 from providers.urls import join
 from providers.wire.protocol import Protocol
 from providers.wire.protocols import PROTOCOLS
 from providers.wire.quirks import Quirks
 
-_KEY_HEADERS = {"messages": "x-api-key", "gemini": "x-goog-api-key"}
-_ANTHROPIC_TOKEN_PREFIX = "sk-ant-oat"  # an OAuth token, which Anthropic takes only as a bearer
 _CREDENTIAL_HEADER = re.compile("key|token|secret|auth|account", re.IGNORECASE)
 _NO_PROFILE = ModelProfile()
 
 
 class Account:
-    """One connection. Building it decrypts its credentials."""
+    """One connection, ready to be called. Building it decrypts its credentials."""
 
     def __init__(self, connection: Connection, profiles: Iterable[ModelProfile]) -> None:
         self.name: str = connection.name
@@ -42,39 +41,31 @@ class Account:
         # A short label such as "search" is no secret, and removing it would spoil an upstream's words.
         values = (value for name, value in extra.items() if len(value) >= 8 or _CREDENTIAL_HEADER.search(name))
         self.secrets = tuple(filter(None, (api_key, *values)))
-        self.headers = {
-            "content-type": "application/json",
-            "user-agent": "Turnout",
-            **({"anthropic-version": "2023-06-01"} if self.protocol.name == "messages" else {}),
-            **self._key_header(api_key, connection.auth),
-            **{name.lower(): value for name, value in extra.items()},
-        }
+        self.public_headers = {"content-type": "application/json", "user-agent": "Turnout", **self.protocol.headers}
+        self.headers = self.public_headers | {name.lower(): value for name, value in extra.items()}
+        self.auth: httpx.Auth | None = self._key_auth(api_key, connection.auth)
         # Bounded, because clients choose the model names in direct calls.
         self.upstream = lru_cache(maxsize=256)(self._upstream)
         self.url = lru_cache(maxsize=256)(self._url)
 
-    def _key_header(self, api_key: str, auth: str) -> dict[str, str]:
-        if not api_key:
-            return {}
-        if not auth and api_key.startswith(_ANTHROPIC_TOKEN_PREFIX):
-            auth = "bearer"
-        name = auth or self.provider.key_header or _KEY_HEADERS.get(self.protocol.name, "bearer")
-        return {"authorization": f"Bearer {api_key}"} if name in ("bearer", "authorization") else {name: api_key}
+    def _key_auth(self, api_key: str, chosen_header: str) -> httpx.Auth | None:
+        auth = ApiKeyAuth(api_key, chosen_header, self.provider.key_header or self.protocol.key_header)
+        return auth if api_key and auth.header not in self.headers else None  # the operator's own header wins
 
-    def _url(self, path: str) -> URL:
-        return URL(join(self.root, path))
+    def _url(self, path: str) -> httpx.URL:
+        return httpx.URL(join(self.root, path))
 
     def _upstream(self, model: str) -> "Upstream":
         profile = self.profiles.get(model, _NO_PROFILE)
-        chosen = self.quirks | profile.quirks_in_force
+        quirks = quirks_in_force(self.provider, self.quirks, profile)
         listed = listing(self.provider.prices, model)
         rates = (profile.input_price, profile.output_price, profile.cache_read_price, profile.cache_write_price)
         return Upstream(
             account=self,
             model=model,
             name=f"{self.name}/{model}",
-            quirks=msgspec.convert(self.provider.quirks | chosen, Quirks),
-            chosen_quirks=frozenset(chosen),
+            quirks=msgspec.convert({name: quirk.value for name, quirk in quirks.items()}, Quirks),
+            chosen_quirks=frozenset(name for name, quirk in quirks.items() if quirk.source is not QuirkSource.CATALOG),
             context_window=profile.context_window or (listed.context_window if listed else None),
             max_output_tokens=profile.max_output_tokens,
             price=Price.of(rates, listed) or (FREE if self.provider.id == "demo" else None),
@@ -96,7 +87,7 @@ class Upstream:
 
     @cached_property
     def issuer(self) -> str:
-        """Names it as the owner of reasoning state."""
+        """The name under which this upstream's reasoning state is sealed, so that only it gets that state back."""
         return f"{self.account.protocol.name}:{self.name}"
 
 

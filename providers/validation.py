@@ -2,27 +2,20 @@
 
 import re
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, TypeVar
+from typing import TypeVar
 from urllib.parse import urlsplit
 
 import msgspec
 from django.core.exceptions import ValidationError
-from django.dispatch import Signal
 from msgspec import inspect
 from yarl import URL
 
-from providers.catalog import CATALOG, Provider
-from providers.rules import Problems, not_one_of, quoted, storable_json, stored, suggestion
+from providers.catalog import Provider
+from providers.rules import not_one_of, quoted, storable_json, suggestion
 from providers.secrets import WrongSecretKey
 from providers.wire.quirks import Quirks
 
-if TYPE_CHECKING:
-    from providers.models import Connection
-
 T = TypeVar("T")
-
-# Sent with the stored `row` when it is about to get another name. Whatever refers to it may raise ValidationError.
-renaming = Signal()
 
 QUIRK_FIELDS = {field.name: field for field in msgspec.structs.fields(Quirks)}
 
@@ -36,35 +29,7 @@ _HOST = re.compile(r"[\w-]{1,63}(\.[\w-]{1,63})*\.?|[0-9a-f:.]+")
 _CREDENTIAL_PARAMETER = re.compile(r"(.*[-_])?((api)?key|token|secret|password|sig|signature|auth)", re.IGNORECASE)
 
 
-def check_connection(connection: "Connection") -> None:
-    """Errors are keyed by field, with `api_key` and `headers` for the encrypted ones: store those first."""
-    problems, before = Problems(), stored(connection)
-    provider = CATALOG.get(connection.provider)
-    with problems.of("quirks"):
-        check_quirks(connection.quirks)
-    with problems.of("api_key"):
-        check_credential(_decrypted(connection.read_api_key))
-    with problems.of("headers"):
-        # Another address may be a proxy that adds what the provider's own requires.
-        _check_headers(_decrypted(connection.read_headers), None if connection.base_url else provider)
-    with problems.of("name"):
-        if provider and connection.name in CATALOG and connection.name != provider.id:
-            raise ValidationError(f"{connection.name!r} is a provider's id, which only its own connections may bear.")
-        if before and before.name != connection.name:
-            renaming.send(type(connection), row=before)
-    if provider:
-        with problems.of("protocol"):
-            if connection.protocol_name not in provider.protocols:
-                offered = ", ".join(provider.protocols)
-                raise ValidationError(f"{provider.name} offers only: {offered}. The provider 'custom' takes any.")
-        with problems.of("base_url"):
-            _check_base_url(connection.base_url, provider)
-        if before and "base_url" not in problems.errors and _destination(before) != _destination(connection):
-            _demand_secrets_again(connection, before, problems)
-    problems.raise_any()
-
-
-def _decrypted(read: Callable[[], T]) -> T:
+def decrypted(read: Callable[[], T]) -> T:
     try:
         return read()
     except WrongSecretKey as error:
@@ -78,7 +43,7 @@ def check_credential(secret: str) -> None:
         raise ValidationError("Give the key alone, without the word Bearer.")
 
 
-def _check_headers(headers: dict[str, str], provider: Provider | None) -> None:
+def check_headers(headers: dict[str, str], provider: Provider | None) -> None:
     messages, names = [], [name.lower() for name in headers]
     for number, (name, value) in enumerate(headers.items(), 1):
         if not _HEADER_NAME.fullmatch(name):
@@ -97,7 +62,7 @@ def _check_headers(headers: dict[str, str], provider: Provider | None) -> None:
         raise ValidationError(messages)
 
 
-def _check_base_url(base_url: str, provider: Provider) -> None:
+def check_base_url(base_url: str, provider: Provider) -> None:
     if not base_url:
         if not provider.base_url:
             raise ValidationError(f"A base URL is required, since {provider.name} has no address of its own.")
@@ -116,24 +81,6 @@ def _check_base_url(base_url: str, provider: Provider) -> None:
         raise ValidationError("The URL holds a credential. Put that in api_key or headers, which are kept encrypted.")
     if port == 0 or not _HOST.fullmatch(url.raw_host or ""):
         raise ValidationError("The URL's host or port is not valid.")
-
-
-def _destination(connection: "Connection") -> tuple[object, ...]:
-    url = URL(connection.api_root)
-    return connection.provider, url.scheme, url.raw_host, url.port
-
-
-def _demand_secrets_again(connection: "Connection", before: "Connection", problems: Problems) -> None:
-    """Or anyone who may edit a connection could have its credential sent to a server of their own.
-
-    Encryption is salted, so a secret that was given again, even the same one, is stored as other text.
-    """
-    with problems.of("api_key"):
-        if connection.encrypted_api_key and connection.encrypted_api_key == before.encrypted_api_key:
-            raise ValidationError("The host or provider has changed, so give the credential again, or remove it.")
-    with problems.of("headers"):
-        if connection.encrypted_headers and connection.encrypted_headers == before.encrypted_headers:
-            raise ValidationError("The host or provider has changed, so give the headers again, or remove them.")
 
 
 def check_quirks(quirks: object) -> None:

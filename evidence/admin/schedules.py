@@ -10,7 +10,7 @@ from evidence.admin.base import MAY_RUN, ProbePage
 from evidence.admin.runs import status_label
 from evidence.models import ProbeRun, ProbeSchedule
 from evidence.probes.cron import next_due
-from evidence.probes.names import Refused
+from evidence.probes.target_list import Refused
 from evidence.probes.targets import resolve
 from providers.pages import NameLines, row_button
 

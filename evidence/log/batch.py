@@ -1,16 +1,19 @@
 """What one transaction writes: rows of the log, and what they add to the totals."""
 
 import secrets
+from datetime import UTC, datetime
+from functools import lru_cache
 
 import msgspec
 
 from evidence.log.names import Names
-from evidence.log.rows import MAX_NAME, Row, storable
+from evidence.log.rows import Row, size_of, storable
 from evidence.records import AttemptRecord, RequestRecord
+from providers.targets import MAX_TARGET_NAME
 
 
 class Totals(msgspec.Struct, gc=False):
-    """Named as the columns of DailyUsage and HourlyTraffic."""
+    """Sums of requests, tokens and cost, named as the columns of DailyUsage and HourlyTraffic."""
 
     requests: int = 0
     errors: int = 0
@@ -22,14 +25,14 @@ class Totals(msgspec.Struct, gc=False):
     first_tokens: int = 0
     first_token_ms: int = 0
 
-    def count(self, row: Row) -> None:
+    def count(self, record: RequestRecord) -> None:
         self.requests += 1
-        self.errors += row.status >= 400
-        self.fallbacks += row.fell_back
-        self.unpriced += row.cost_usd is None
-        if row.first_token_ms is not None:
+        self.errors += record.status >= 400
+        self.fallbacks += record.fell_back
+        self.unpriced += record.cost_usd is None
+        if record.first_token_ms is not None:
             self.first_tokens += 1
-            self.first_token_ms += row.first_token_ms
+            self.first_token_ms += record.first_token_ms
 
     def charge(self, attempt: AttemptRecord) -> None:
         self.input_tokens += attempt.usage.all_input
@@ -38,7 +41,7 @@ class Totals(msgspec.Struct, gc=False):
 
 
 class Batch(msgspec.Struct):
-    """The totals cover every request, also those whose rows were dropped. Days and hours are ISO text, in UTC."""
+    """Log rows and their totals, which also cover dropped rows. Days and hours are ISO text, in UTC."""
 
     id: int = msgspec.field(default_factory=lambda: secrets.randbits(63))
     rows: list[Row] = []
@@ -50,23 +53,36 @@ class Batch(msgspec.Struct):
 
     def keep(self, row: Row) -> None:
         self.rows.append(row)
-        self.size += row.size
+        self.size += size_of(row)
 
-    def total(self, record: RequestRecord, row: Row, names: Names) -> None:
-        """The request counts for the target that answered, and each attempt's usage for the target that it went to."""
-        day, model = row.started_at[:10], storable(names.model_of(record), MAX_NAME)
-        hourly = self.hourly.setdefault(f"{row.started_at[:13]}:00:00", Totals())
+    def total(self, record: RequestRecord, names: Names) -> None:
+        """Adds a request to the totals of the target that answered, and each attempt's usage to its own target's."""
+        hour = hour_of(record)
+        day, model = hour[:10], storable(names.model_of(record), MAX_TARGET_NAME)
+        hourly = self.hourly.setdefault(hour, Totals())
 
         def daily(target: str) -> Totals:
-            return self.daily.setdefault((row.key, day, model, names.bounded(target, works=True)), Totals())
+            return self.daily.setdefault((record.key, day, model, names.bounded(target, works=True)), Totals())
 
-        answering = daily(row.target)
-        answering.count(row)
-        hourly.count(row)
+        answering = daily(storable(record.target, MAX_TARGET_NAME))
+        answering.count(record)
+        hourly.count(record)
         for attempt in record.attempts:
             if attempt.usage.known:
-                (answering if attempt.target == row.target else daily(attempt.target[:MAX_NAME])).charge(attempt)
+                (answering if attempt.target == record.target else daily(attempt.target[:MAX_TARGET_NAME])).charge(
+                    attempt
+                )
                 hourly.charge(attempt)
             if attempt.cost_usd:
-                days = self.spend.setdefault(row.key, {})
+                days = self.spend.setdefault(record.key, {})
                 days[day] = days.get(day, 0.0) + attempt.cost_usd
+
+
+def hour_of(record: RequestRecord) -> str:
+    """The hour in which a request began, as ISO text in UTC. Its first ten characters are the day."""
+    return _hour(int(record.started_at // 3600))
+
+
+@lru_cache(maxsize=4)
+def _hour(since_epoch: int) -> str:
+    return f"{datetime.fromtimestamp(since_epoch * 3600, UTC):%Y-%m-%d %H:00:00}"

@@ -5,7 +5,7 @@ from providers.wire.errors import Category
 
 
 class Names:
-    """Past its bound, a new `connection/model` becomes `connection/*`.
+    """Limits how many model names are kept apart. Past the limit, a new `connection/model` is `connection/*`.
 
     Names that did no work have a bound of their own, so that a run of made-up ones cannot crowd out those in use.
     """
@@ -16,7 +16,7 @@ class Names:
         self._most_working, self._most_failing = most_working, most_failing
 
     def model_of(self, record: RequestRecord) -> str:
-        """Empty for a name that resolved to nothing."""
+        """The name to count a request under. It is empty for a model that does not exist."""
         if record.error == Category.MODEL_NOT_FOUND:
             return ""
         return self.bounded(record.model, works=bool(record.target))

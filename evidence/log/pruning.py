@@ -4,6 +4,7 @@ import time
 from datetime import timedelta
 
 from django.conf import settings
+from django.db import connection
 from django.utils import timezone
 
 from evidence.models import RequestLog
@@ -13,12 +14,17 @@ PAUSE_SECONDS = 0.05  # SQLite has one lock and no queue for it, so other writer
 
 
 def prune() -> int:
-    """Returns the number of rows deleted. None of them is read into this process."""
+    """Deletes the rows that are past their retention, without reading them, and returns how many."""
     cutoff = timezone.now() - timedelta(days=settings.LOG_RETENTION_DAYS)
     oldest = RequestLog.objects.filter(started_at__lt=cutoff).order_by("started_at").values("pk")[:ROWS_AT_A_TIME]
+    select, parameters = oldest.query.sql_with_params()
     total = 0
-    # `delete()` would load each row as soon as anything listens for the deletion of any model.
-    while deleted := RequestLog.objects.filter(pk__in=oldest)._raw_delete(oldest.db):
-        total += deleted
-        time.sleep(PAUSE_SECONDS)
+    with connection.cursor() as cursor:
+        while True:
+            # `delete()` would load each row as soon as anything listens for the deletion of any model.
+            cursor.execute(f"DELETE FROM {RequestLog._meta.db_table} WHERE id IN ({select})", parameters)
+            if not cursor.rowcount:
+                break
+            total += cursor.rowcount
+            time.sleep(PAUSE_SECONDS)
     return total

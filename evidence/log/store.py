@@ -10,7 +10,7 @@ from django.db.backends.utils import CursorWrapper
 from django.db.models import Model
 
 from evidence.log.batch import Batch
-from evidence.log.rows import Row
+from evidence.log.rows import COLUMNS, request_id_of
 from evidence.models import DailyUsage, HourlyTraffic, RequestLog
 
 _DAILY = ("requests", "errors", "fallbacks", "unpriced", "input_tokens", "output_tokens", "cost_usd")
@@ -23,14 +23,14 @@ logger = logging.getLogger(__name__)
 
 
 def store(batch: Batch) -> int:
-    """Safe to call again after any failure. Returns the number of log rows that the database refused."""
+    """Writes a batch, and returns how many rows the database refused. It is safe to repeat after any failure."""
     with transaction.atomic(), connection.cursor() as cursor:
         if connection.vendor == "postgresql":
             cursor.execute(_TIMEOUTS)
             cursor.execute("SELECT pg_advisory_xact_lock(%s)", [batch.id])  # an earlier try may still be committing
         if batch.in_doubt and _is_stored(batch):
             return 0
-        refused = _write(cursor, _insert(RequestLog, Row._fields), batch.rows)
+        refused = _write(cursor, _insert(RequestLog, COLUMNS), batch.rows)
         # Every process wants these rows. They come last, to be locked briefly, and sorted, so that none can deadlock.
         daily = [(*place, *attrgetter(*_DAILY)(totals)) for place, totals in sorted(batch.daily.items())]
         hourly = [(hour, *attrgetter(*_HOURLY)(totals)) for hour, totals in sorted(batch.hourly.items())]
@@ -41,12 +41,12 @@ def store(batch: Batch) -> int:
 
 
 def _is_stored(batch: Batch) -> bool:
-    """A batch always has a row, and its rows are committed together with its totals."""
-    return RequestLog.objects.filter(request_id__in=[row.request_id for row in batch.rows[:_WITNESSES]]).exists()
+    """Whether an earlier try committed the batch. It always has a row, and rows are committed with the totals."""
+    return RequestLog.objects.filter(request_id__in=[request_id_of(row) for row in batch.rows[:_WITNESSES]]).exists()
 
 
 def _write(cursor: CursorWrapper, statement: str, rows: Sequence[tuple[Any, ...]]) -> int:
-    """Halves a run that holds a bad value until only that row is left out."""
+    """Inserts the rows, leaves out any that the database refuses, and returns how many those were."""
     try:
         with transaction.atomic():
             cursor.executemany(statement, rows)

@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from django.db import connection
 
-from evidence.log.batch import Batch
+from evidence.log.batch import Batch, hour_of
 from evidence.log.names import Names
 from evidence.log.rows import row_of
 from evidence.log.spool import set_aside
@@ -22,7 +22,7 @@ T = TypeVar("T")
 
 
 class LogWriter:
-    """Used from one event loop. There are two batches at most: one that is being written, and one that fills."""
+    """Queues records for the database in two batches: one being written and one filling. Use it on one loop."""
 
     def __init__(self) -> None:
         self.dropped = 0
@@ -43,13 +43,14 @@ class LogWriter:
         return self._sealed.size + self._open.size
 
     def add(self, record: RequestRecord) -> None:
-        row, batch = row_of(record), self._open
-        if (day := row.started_at[:10]) > self._day:
+        record.add_up()
+        batch = self._open
+        if (day := hour_of(record)[:10]) > self._day:
             self._names, self._day = Names(*NAMES_PER_DAY), day
-        batch.total(record, row, self._names)
+        batch.total(record, self._names)
         # The first row is always kept: it is how a batch is recognised after a commit that got no answer.
         if not batch.rows or (self.queued < MAX_ROWS and self.queued_bytes < MAX_BYTES):
-            batch.keep(row)
+            batch.keep(row_of(record))
         else:
             self.dropped += 1
 

@@ -7,7 +7,7 @@ from django.db import models
 from django.utils import timezone
 
 from evidence.probes.cron import cron_fields
-from evidence.probes.names import Refused, target_names
+from evidence.probes.target_list import Refused, target_names
 
 
 class ProbeSchedule(models.Model):

@@ -20,7 +20,7 @@ def adopt(evidence: Evidence) -> ModelProfile:
 
 
 def withdraw(profile: ModelProfile) -> str:
-    """Returns what was done, in words."""
+    """Removes an adopted override, and returns a sentence that says so."""
     done = f"Withdrew the override that {profile} had from probe run {profile.adopted_run}."
     profile.adopted_merge = profile.adopted_run = None
     profile.save(update_fields=["adopted_merge", "adopted_run"])

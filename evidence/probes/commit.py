@@ -12,12 +12,12 @@ _COMMIT = re.compile(r"[0-9a-f]{7,64}(-dirty)?")
 
 @cache
 def running_commit() -> str | None:
-    """Kept, since the checkout can move on while a worker still runs the code that it started with."""
+    """The commit that this process started with. It is cached, since the checkout can move on."""
     return commit_of(_ROOT)
 
 
 def commit_of(root: Path) -> str | None:
-    """`root` holds the `evidence` package: it is a checkout, or wherever a wheel was installed."""
+    """The commit of the code in `root`, which is a checkout or the folder where a wheel was installed."""
     stamp = root / "evidence" / "COMMIT"
     commit = _from_git(root) or (stamp.read_text().strip() if stamp.is_file() else "")
     return commit if _COMMIT.fullmatch(commit) else None

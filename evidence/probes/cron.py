@@ -17,7 +17,7 @@ _FIELDS = ("minute", "hour", "day_of_month", "month_of_year", "day_of_week")
 
 
 def cron_fields(line: str) -> dict[str, str]:
-    """Raises ValueError, with the cause in words."""
+    """Splits a cron line into its named fields. Raises ValueError with the cause in words."""
     line = line.strip().lower()
     values = _SHORTHANDS.get(line, line).split()
     if len(values) != len(_FIELDS):

@@ -12,12 +12,17 @@ from evidence.models import ProbeResult, ProbeRun
 from evidence.probes.readings import WEAK_SIGN, Evidence, Pair, Reading, evidence_in
 from evidence.probes.runs import mark_dead_runs
 from evidence.probes.scenarios import CONTROL
-from providers.models import Connection, ModelProfile
+from providers.models import Connection, ModelProfile, QuirkSource, quirks_in_force
 
 Status = ProbeRun.Status
 
 RUNS_REMEMBERED = 5  # how far back to look for a reading, past runs that gave none
 MAX_NOTICES = 5
+_SOURCES = {
+    QuirkSource.CATALOG: "the provider's default",
+    QuirkSource.CONNECTION: "set on the connection",
+    QuirkSource.MODEL: "set for this model",
+}
 
 
 class Notice(NamedTuple):
@@ -42,7 +47,7 @@ class Cell:
 
     @property
     def standing(self) -> Reading | None:
-        """A run that was throttled, say, does not undo what an earlier one found."""
+        """The latest conclusive reading. A run that was throttled, say, does not undo an earlier finding."""
         return self.earlier if self.pair.reading is Reading.INCONCLUSIVE else self.pair.reading
 
     @property
@@ -74,7 +79,7 @@ class Finding:
 
     @property
     def needless(self) -> bool:
-        """A disagreement that breaks nothing."""
+        """Whether merging is on although the evidence shows no need for it."""
         return bool(self.flag and self.flag.on and self.evidence.supports is False and not self.conflict)
 
     @property
@@ -142,9 +147,8 @@ def _flag(connection: Connection | None, model: str) -> Flag | None:
     if connection is None:
         return None
     profile = next((profile for profile in connection.profiles.all() if profile.name == model), ModelProfile())
-    if profile.adopted_merge is not None:
-        return Flag(profile.adopted_merge, f"adopted from run {profile.adopted_run}", profile.adopted_run)
-    for quirks, source in ((profile.quirks, "set for this model"), (connection.quirks, "set on the connection")):
-        if "merge_messages" in quirks:
-            return Flag(quirks["merge_messages"], source)
-    return Flag(connection.catalog_entry.quirks.get("merge_messages", False), "the provider's default")
+    quirks = quirks_in_force(connection.catalog_entry, connection.quirks, profile)
+    on, source = quirks.get("merge_messages", (False, QuirkSource.CATALOG))
+    if source is QuirkSource.PROBE:
+        return Flag(on, f"adopted from run {profile.adopted_run}", profile.adopted_run)
+    return Flag(on, _SOURCES[source])

@@ -1,16 +1,16 @@
-"""What one exchange showed. Notes are in the probe's own words, because an upstream's can hold anything."""
+"""What one sent showed. Notes are in the probe's own words, because an upstream's can hold anything."""
 
 import re
 from typing import Any
 
 from evidence.models import ProbeResult
 from evidence.probes.scenarios import Scenario
-from evidence.probes.sending import Exchange
+from evidence.probes.sending import ProbeCall
 from providers.attempt import Attempt
-from providers.failure import Blame
+from providers.failures.failure import Blame
+from providers.failures.wordings import ROLE_ORDER
 from providers.wire.conversation import Text
 from providers.wire.errors import Category
-from providers.wordings import ROLE_ORDER
 
 Outcome = ProbeResult.Outcome
 
@@ -21,17 +21,17 @@ _ROLE_ERROR = re.compile(
 )
 
 
-def observed(exchange: Exchange, scenario: Scenario) -> dict[str, Any]:
+def observed(sent: ProbeCall, scenario: Scenario) -> dict[str, Any]:
     """The fields of a ProbeResult that depend on the reply."""
-    attempt, usage = exchange.attempt, exchange.attempt.decoder.usage
-    outcome = _outcome(exchange)
+    attempt, usage = sent.attempt, sent.attempt.decoder.usage
+    outcome = _outcome(sent)
     text = "".join(part.text for part in attempt.decoder.parts if type(part) is Text)
     return {
-        "requests": exchange.transport.requests,
-        "blocked": exchange.transport.blocked,
+        "requests": sent.transport.requests,
+        "blocked": sent.transport.blocked,
         "status": attempt.status,
         "outcome": outcome,
-        "stream_end": _stream_end(exchange),
+        "stream_end": _stream_end(sent),
         "markers_ok": all(marker in text for marker in scenario.markers) if outcome == Outcome.ACCEPTED else None,
         "input_tokens": None if usage.input is None else usage.all_input,
         "output_tokens": None if usage.output is None else usage.all_output,
@@ -39,8 +39,8 @@ def observed(exchange: Exchange, scenario: Scenario) -> dict[str, Any]:
     }
 
 
-def _outcome(exchange: Exchange) -> Outcome:
-    attempt, failure = exchange.attempt, exchange.attempt.failure
+def _outcome(sent: ProbeCall) -> Outcome:
+    attempt, failure = sent.attempt, sent.attempt.failure
     if failure is None or failure.blame is Blame.EMPTY:
         return Outcome.ACCEPTED if attempt.decoder.has_content or attempt.decoder.reason else Outcome.EMPTY
     if _ROLE_ERROR.search(failure.message):
@@ -51,21 +51,21 @@ def _outcome(exchange: Exchange) -> Outcome:
         return Outcome.RATE_LIMITED
     if failure.blame is Blame.TIMEOUT and attempt.status != 408:
         return Outcome.TIMEOUT
-    if _stream_end(exchange) == "eof" and not attempt.decoder.has_content:
+    if _stream_end(sent) == "eof" and not attempt.decoder.has_content:
         return Outcome.EMPTY
     return Outcome.ENDPOINT_ERROR
 
 
-def _stream_end(exchange: Exchange) -> str:
+def _stream_end(sent: ProbeCall) -> str:
     """The finish reason, or else how the stream stopped. Empty if none began."""
-    attempt, failure = exchange.attempt, exchange.attempt.failure
+    attempt, failure = sent.attempt, sent.attempt.failure
     if attempt.status is None or attempt.status >= 300:
         return ""
     if failure is None or failure.blame is Blame.EMPTY:
         return attempt.decoder.reason or "done"
     if failure.blame is Blame.TIMEOUT:
         return "timeout"
-    ran_dry = exchange.transport.read_to_end and attempt.reader.is_stream is not False
+    ran_dry = sent.transport.read_to_end and attempt.reader.is_stream is not False
     return "eof" if ran_dry and failure.category is Category.INVALID_RESPONSE else "error"
 
 

@@ -57,7 +57,7 @@ class Pair:
 
     @property
     def weak(self) -> bool:
-        """Only the markers hint at a dropped message, and this model misses them even where none can be dropped."""
+        """Whether only missing markers suggest a dropped message, on a model that misses markers anyway."""
         return self.reading is Reading.SUSPECT and not self.control_marked and not _counted_fewer(*self.rows)
 
     @property
@@ -119,7 +119,7 @@ class Evidence:
 
 
 def evidence_in(results: Iterable[ProbeResult]) -> Iterator[Evidence]:
-    """`results` are in the order in which they were written, which keeps a target's rows of one run together."""
+    """Groups result rows by run and target. They must be in the order in which they were written."""
     for key, group in groupby(results, lambda row: (row.run_id, row.provider, row.connection, row.model)):
         rows = {(row.scenario, row.variant): row for row in group}
         both = {

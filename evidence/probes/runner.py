@@ -11,11 +11,11 @@ from django.conf import settings
 from evidence.models import ProbeResult, ProbeRun
 from evidence.probes import runs
 from evidence.probes.commit import running_commit
-from evidence.probes.names import Refused
 from evidence.probes.outcomes import observed
 from evidence.probes.scenarios import SCENARIOS
 from evidence.probes.sending import NotSetUp, ask, check_model_is_present, set_up
-from evidence.probes.targets import Target, resolve
+from evidence.probes.target_list import Refused
+from evidence.probes.targets import ProbeTarget, resolve
 from providers.upstream import Upstream
 
 T = TypeVar("T")
@@ -35,7 +35,7 @@ class _TakenForDead(Exception):
 
 
 def carry_out(run: ProbeRun, progress: Progress = lambda line: None) -> None:
-    """Waits for its turn. Afterwards, `run.status` says how it went. Does nothing to a run that is not queued."""
+    """Waits for other runs, then carries out a queued run. Afterwards `run.status` says how it went."""
     if run.status != Status.QUEUED:
         return
     try:
@@ -88,20 +88,20 @@ def _probe_all(run: ProbeRun, progress: Progress) -> tuple[Status, str]:
     return Status.FAILED if problems else Status.FINISHED, " ".join(problems)
 
 
-def _probe(run: ProbeRun, target: Target, upstream: Upstream, progress: Progress) -> None:
+def _probe(run: ProbeRun, target: ProbeTarget, upstream: Upstream, progress: Progress) -> None:
     for scenario, variant in product(SCENARIOS, Variant):
-        exchange = _while_alive(run, ask(upstream, scenario, merged=variant == Variant.MERGE))
-        result = _record(run, target, scenario=scenario.name, variant=variant, **observed(exchange, scenario))
+        sent = _while_alive(run, ask(upstream, scenario, merged=variant == Variant.MERGE))
+        result = _record(run, target, scenario=scenario.name, variant=variant, **observed(sent, scenario))
         progress(f"{result}: {result.outcome}")
 
 
-def _record_unsent(run: ProbeRun, target: Target, outcome: Outcome, why: str, progress: Progress) -> None:
+def _record_unsent(run: ProbeRun, target: ProbeTarget, outcome: Outcome, why: str, progress: Progress) -> None:
     for scenario, variant in product(SCENARIOS, Variant):
         _record(run, target, scenario=scenario.name, variant=variant, outcome=outcome, notes=why)
     progress(f"{target}: {outcome} ({why})")
 
 
-def _record(run: ProbeRun, target: Target, **fields: Any) -> ProbeResult:
+def _record(run: ProbeRun, target: ProbeTarget, **fields: Any) -> ProbeResult:
     return run.results.create(
         commit=run.commit,
         provider=target.provider.id,
@@ -113,7 +113,7 @@ def _record(run: ProbeRun, target: Target, **fields: Any) -> ProbeResult:
 
 
 def _while_alive(run: ProbeRun, request: Coroutine[Any, Any, T]) -> T:
-    """The loop pauses for each heartbeat, since the ORM may not be used while one runs."""
+    """Runs a request, with heartbeats. The event loop pauses for each, since the ORM may not run inside one."""
     with asyncio.Runner() as runner:
         task = runner.get_loop().create_task(request)
         while runs.heartbeat(run):

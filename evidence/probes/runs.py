@@ -13,7 +13,7 @@ from kombu.exceptions import KombuError
 
 from evidence.models import ProbeRun, ProbeSchedule
 from evidence.probes.cron import next_due
-from evidence.probes.names import Refused
+from evidence.probes.target_list import Refused
 from evidence.probes.targets import resolve
 
 Status = ProbeRun.Status
@@ -61,7 +61,7 @@ def _publish(run: ProbeRun) -> None:
 
 
 def open_due_run(schedule_id: int) -> ProbeRun | None:
-    """None if the schedule is not due, as when another beat has asked already."""
+    """Records a run for a schedule. Returns None if it is not due, as when another beat got there first."""
     schedule, now = ProbeSchedule.objects.filter(pk=schedule_id, enabled=True).first(), timezone.now()
     if schedule is None:
         return None
@@ -89,12 +89,12 @@ def claim(run: ProbeRun) -> bool:
 
 
 def heartbeat(run: ProbeRun) -> bool:
-    """False once the run has been taken for dead: another may have started, so this one must stop."""
+    """Marks the run as alive. Returns False if it was already taken for dead, and must therefore stop."""
     return _move(run, Status.RUNNING, seen_at=timezone.now())
 
 
 def close(run: ProbeRun, status: Status, message: str = "") -> None:
-    """Does nothing if another process has moved the run on."""
+    """Ends a run with this status, unless another process has changed its status meanwhile."""
     _move(run, run.status, status=status, message=message, finished_at=timezone.now())
 
 

@@ -5,10 +5,11 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from urllib.parse import urlsplit
 
-from evidence.probes.names import Refused, target_names
+from evidence.probes.target_list import Refused, target_names
 from providers.catalog import CATALOG, CHAT, Provider
 from providers.models import Connection
 from providers.rules import suggestion
+from providers.targets import Sources, split_target
 
 _VERSION = re.compile(r"v\d{1,2}((alpha|beta)\d?)?")
 _COMMON_SEGMENTS = {"accounts", "ai", "deployments", "llama.cpp", "locations", "projects", "vllm"}.union(
@@ -17,7 +18,7 @@ _COMMON_SEGMENTS = {"accounts", "ai", "deployments", "llama.cpp", "locations", "
 
 
 @dataclass(frozen=True)
-class Target:
+class ProbeTarget:
     provider: Provider
     connection: Connection | None
     model: str
@@ -31,7 +32,7 @@ class Target:
 
     @property
     def api_path(self) -> str:
-        """Any segment that is not a well-known word may name an account, and becomes {id}."""
+        """The path that is called, with {id} for each segment that might name an account."""
         if not (self.connection and self.speaks_chat):
             return ""
         segments = urlsplit(self.connection.api_root).path.split("/")
@@ -39,25 +40,26 @@ class Target:
         return "/".join(public)[:400] + "/chat/completions"
 
 
-def resolve(given: str | Iterable[str]) -> list[Target]:
-    """Raises Refused. It decrypts nothing. Two names for one connection and model give one target."""
+def resolve(given: str | Iterable[str]) -> list[ProbeTarget]:
+    """The targets that a list names, each once. Raises Refused for a bad list, and decrypts nothing."""
     names = target_names(given)
-    connections = {connection.name: connection for connection in Connection.objects.all()}
-    targets = [_resolve(name, connections) for name in names]
+    sources = Sources((row.name, row.provider, row) for row in Connection.objects.all())
+    targets = [_resolve(name, sources) for name in names]
     return list({str(target): target for target in targets}.values())
 
 
-def _resolve(name: str, connections: dict[str, Connection]) -> Target:
-    head, _, model = name.partition("/")
-    if connection := connections.get(head):
-        if connection.provider == "custom":
-            raise Refused(f"{name}: only built-in providers can be probed, and {head} is a custom connection.")
-        return Target(connection.catalog_entry, connection, model)
-    if head not in CATALOG:
-        hint = suggestion(head, [*connections, *CATALOG])
-        raise Refused(f"{name}: {head} is neither a connection nor a built-in provider.{hint}")
-    own = [connection for connection in connections.values() if connection.provider == head]
-    if len(own) > 1:
-        choices = ", ".join(f"{connection}/{model}" for connection in own)
-        raise Refused(f"{name}: {head} has several connections. Name one of {choices}.")
-    return Target(CATALOG[head], own[0] if own else None, model)
+def _resolve(name: str, sources: Sources[Connection]) -> ProbeTarget:
+    source, model = split_target(name)
+    match sources.find(source):
+        case None:
+            hint = suggestion(source, sources.names)
+            raise Refused(f"{name}: {source} is neither a connection nor a built-in provider.{hint}")
+        case []:
+            return ProbeTarget(CATALOG[source], None, model)
+        case [connection] if connection.provider == "custom":
+            raise Refused(f"{name}: only built-in providers can be probed, and {source} is a custom connection.")
+        case [connection]:
+            return ProbeTarget(connection.catalog_entry, connection, model)
+        case several:
+            choices = ", ".join(f"{connection}/{model}" for connection in several)
+            raise Refused(f"{name}: {source} has several connections. Name one of {choices}.")

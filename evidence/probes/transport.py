@@ -1,57 +1,52 @@
-"""The production transport, with a budget of one inference request."""
+"""The httpx transport that limits a probe to one request."""
 
-from collections.abc import Mapping
+from collections.abc import AsyncIterator
 
-import aiohttp
-from yarl import URL
+import httpx
 
-from providers.transport import Response, Transport, Unreachable
+from providers.http.client import body_of
+from providers.http.transport import ProviderTransport
 
 
-class BudgetedTransport(Transport):
-    """Each variant gets a new one. So no connection is reused, and the resend after a stale one is never wanted."""
+class BudgetedTransport(httpx.AsyncBaseTransport):
+    """Passes one request to the production transport, and counts and blocks any further one.
+
+    Each has a pool of its own, so no connection is reused and nothing is resent after a stale one.
+    """
 
     def __init__(self) -> None:
-        super().__init__()
         self.requests = 0
         self.blocked = 0
-        self.response: _Watched | None = None
+        self._inner = ProviderTransport()
+        self._body: _WatchedBody | None = None
 
     @property
     def read_to_end(self) -> bool:
-        return self.response is not None and self.response.ended
+        """Whether the body ended, as opposed to being cut or given up on."""
+        return self._body is not None and self._body.ended
 
-    async def open(self, url: URL, headers: Mapping[str, str], body: bytes | None) -> Response:
-        if url.scheme == "demo":  # answered in this process, without passing `send`
-            self._spend()
-        self.response = _Watched(await super().open(url, headers, body))
-        return self.response
-
-    async def send(
-        self, session: aiohttp.ClientSession, url: URL, headers: Mapping[str, str], body: bytes | None
-    ) -> Response:
-        self._spend()
-        return await super().send(session, url, headers, body)
-
-    def _spend(self) -> None:
+    async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
         if self.requests:
             self.blocked += 1
-            raise Unreachable("the probe's budget of one request is spent")
+            raise httpx.ConnectError("the probe's budget of one request is spent")
         self.requests += 1
+        response = await self._inner.handle_async_request(request)
+        self._body = _WatchedBody(response)
+        return httpx.Response(response.status_code, headers=response.headers, stream=self._body)
+
+    async def aclose(self) -> None:
+        await self._inner.aclose()
 
 
-class _Watched:
-    """Tells a body that ended from one that was cut or given up on."""
-
-    def __init__(self, response: Response) -> None:
-        self.status, self.url, self.headers = response.status, response.url, response.headers
+class _WatchedBody(httpx.AsyncByteStream):
+    def __init__(self, response: httpx.Response) -> None:
         self.ended = False
         self._response = response
 
-    async def read(self) -> bytes:
-        chunk = await self._response.read()
-        self.ended = not chunk
-        return chunk
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        async for chunk in body_of(self._response):
+            yield chunk
+        self.ended = True
 
-    def close(self) -> None:
-        self._response.close()
+    async def aclose(self) -> None:
+        await self._response.aclose()

@@ -1,3 +1,17 @@
 """The admin. Importing a module registers its pages; the probe's own are in `evidence.admin`."""
 
-from gateway.admin import combos, connections, holds, keys, log, profiles, staff, tokens, usage  # noqa: F401
+from gateway.admin.setup import (
+    combos,  # noqa: F401
+    connections,  # noqa: F401
+    keys,  # noqa: F401
+    profiles,  # noqa: F401
+)
+from gateway.admin.staff import (
+    tokens,  # noqa: F401
+    users,  # noqa: F401
+)
+from gateway.admin.traffic import (
+    holds,  # noqa: F401
+    log,  # noqa: F401
+    usage,  # noqa: F401
+)

@@ -8,7 +8,7 @@ from django.utils import timezone
 
 from combos.models import Target
 from evidence.probes.findings import needing_attention
-from gateway.admin import traffic
+from gateway.admin import charts
 from gateway.models import ClientKey
 from providers.models import Connection, Cooldown, Lockout
 from providers.pages import may
@@ -18,14 +18,14 @@ _MOST_HOLDS = 8
 
 def dashboard(request: HttpRequest, context: dict[str, Any]) -> dict[str, Any]:
     chosen = request.GET.get("period", "")
-    period = traffic.PERIODS.get(chosen) or traffic.PERIODS[chosen := "day"]
-    context |= {"title": "Dashboard", "periods": traffic.PERIODS, "period": chosen}
+    period = charts.PERIODS.get(chosen) or charts.PERIODS[chosen := "day"]
+    context |= {"title": "Dashboard", "periods": charts.PERIODS, "period": chosen}
     if may(request, "evidence.view_dailyusage"):
-        labels, charts = traffic.charts(period)
+        labels, series = charts.charts(period)
         context |= {
-            "charts": charts,
-            "chart_data": {"labels": labels, "charts": [asdict(chart) for chart in charts]},
-            "leaders": {by: traffic.leaders(period, by) for by in ("key", "target")},
+            "charts": series,
+            "chart_data": {"labels": labels, "charts": [asdict(chart) for chart in series]},
+            "leaders": {by: charts.leaders(period, by) for by in ("key", "target")},
             "since": period.starts()[0],
         }
     if may(request, "providers.view_cooldown") and may(request, "providers.view_lockout"):
@@ -46,7 +46,7 @@ def _holds() -> dict[str, Any]:
 
 
 def _first_steps() -> dict[str, bool] | None:
-    """None once all three are done. What the first start made for the demo does not count."""
+    """The checklist for a new installation, or None once it is done. The demo does not count."""
     done = {
         "connection": Connection.objects.exclude(provider="demo").exists(),
         "combo": Target.objects.exclude(target__startswith="demo/").exists(),

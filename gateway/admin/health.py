@@ -1,6 +1,5 @@
 """The health of connections and targets in a word, from the stored holds that all processes share."""
 
-from collections import defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -9,6 +8,7 @@ from django.db.models import QuerySet
 from combos.models import Combo
 from gateway.templatetags.figures import time_left
 from providers.models import Connection, HoldRow
+from providers.targets import Sources, split_target
 
 
 class State(NamedTuple):
@@ -34,22 +34,19 @@ def of_connection(connection: Connection) -> State:
 
 
 def of_targets(targets: Iterable[str]) -> dict[str, State]:
-    sources = {target: target.partition("/")[0] for target in targets}
-    by_name, by_provider = {}, defaultdict(list)
+    names = {target: split_target(target)[0] for target in targets}
     connections = Connection.objects.defer("listed_models", "quirks")
-    named = connections.filter(name__in=sources.values()) | connections.filter(provider__in=sources.values())
-    for connection in with_holds(named):
-        by_name[connection.name] = [connection]
-        by_provider[connection.provider].append(connection)
-    combos = set(Combo.objects.filter(name__in=sources).values_list("name", flat=True))
+    named = connections.filter(name__in=names.values()) | connections.filter(provider__in=names.values())
+    sources = Sources((row.name, row.provider, row) for row in with_holds(named))
+    combos = set(Combo.objects.filter(name__in=names).values_list("name", flat=True))
     return {
-        target: _NESTED if target in combos else _of_target(target, by_name.get(source) or by_provider[source])
-        for target, source in sources.items()
+        target: _NESTED if target in combos else _of_target(target, sources.find(source) or [])
+        for target, source in names.items()
     }
 
 
 def _of_target(target: str, connections: list[Connection]) -> State:
-    model = target.partition("/")[2]
+    _, model = split_target(target)
     states = [_of_model(connection, model) for connection in connections]
     if len(states) <= 1:
         return states[0] if states else State("No connection", "bad", "This provider has no connection.")

@@ -12,16 +12,16 @@ from django.template.response import TemplateResponse
 
 from combos.models import Combo
 from evidence.records import RequestRecord
-from gateway.admin.serving import on_node
-from gateway.admin.timeline import timeline
-from gateway.edge.exchange import Exchange
-from gateway.edge.incoming import Incoming
-from gateway.edge.reply import Headers
-from gateway.node import Node
-from gateway.snapshot import MAX_MODEL_LENGTH, Key
+from gateway.admin.event_loop import on_event_loop
+from gateway.admin.traffic.timeline import timeline
+from gateway.pipeline.exchange import Exchange, Incoming
+from gateway.pipeline.reply import Headers, Reply
+from gateway.runtime.node import Node
+from gateway.runtime.snapshot import Key
+from providers.targets import MAX_TARGET_NAME
 from providers.wire.errors import Problem
 from providers.wire.json import Json, dumps
-from providers.wire.protocol import Frame, Outlet
+from providers.wire.protocol import Frame, StreamWriter
 from providers.wire.protocols import CHAT
 
 # It spends money with no budget, which whoever may make a key could do anyway.
@@ -29,12 +29,12 @@ PERMISSION = "gateway.add_clientkey"
 
 
 def key_name(username: str) -> str:
-    """A real key's name cannot hold a no-break space, so this spend is never counted against one."""
+    """The name under which a user's playground spend is logged. No real key's name can hold a no-break space."""
     return f"playground\N{NO-BREAK SPACE}({username[:80]})"
 
 
 class Prompt(forms.Form):
-    model = forms.CharField(max_length=MAX_MODEL_LENGTH)
+    model = forms.CharField(max_length=MAX_TARGET_NAME)
     system = forms.CharField(required=False)
     prompt = forms.CharField()
     max_tokens = forms.IntegerField(required=False, min_value=1, max_value=10**9)
@@ -51,7 +51,7 @@ class _Pipe:
     """The exchange's sink. It holds one write, so a slow browser slows the upstream read."""
 
     started = False
-    patience = 0.0
+    write_timeout = 0.0
 
     def __init__(self) -> None:
         self.queue: asyncio.Queue[bytes | None] = asyncio.Queue(1)
@@ -63,11 +63,11 @@ class _Pipe:
         await self.queue.put(data)
 
     def drop(self) -> None:
-        """Django owns the socket, and ends the response when the browser goes."""
+        """Does nothing: Django owns the socket, and ends the response when the browser goes."""
 
 
-class _Words(Outlet):
-    """One line of JSON for each piece of the reply."""
+class _Words(StreamWriter):
+    """Writes one line of JSON for each piece of the reply."""
 
     def write(self, frames: Sequence[Frame]) -> bytes:
         deltas = (choice.get("delta") or {} for chunk, _ in frames for choice in chunk.get("choices") or ())
@@ -95,9 +95,9 @@ def page(request: HttpRequest) -> HttpResponse:
     return TemplateResponse(request, "turnout/playground.html", admin.site.each_context(request) | context)
 
 
-@on_node(PERMISSION)
+@on_event_loop(PERMISSION)
 async def send(request: HttpRequest, node: Node) -> HttpResponseBase:
-    """Lines of JSON: the reply, piece by piece, and then the `report`, as HTML."""
+    """Streams lines of JSON: the reply, piece by piece, and then the `report`, as HTML."""
     form = Prompt(request.POST)
     if not form.is_valid():
         problems = " ".join(f"{name.capitalize()}: {errors[0]}" for name, errors in form.errors.items())
@@ -110,9 +110,12 @@ async def _events(node: Node, key: Key, body: Json) -> AsyncIterator[bytes]:
     pipe = _Pipe()
     exchange, incoming = Exchange(node, key, CHAT, pipe), Incoming(body["model"], True, body, dumps(body), {})
 
+    async def generate() -> Reply:
+        return await exchange.generate(incoming, exchange.resolve(incoming), _Words)
+
     async def answer() -> None:
         try:
-            reply = await exchange.run(exchange.generate(incoming, _Words))
+            reply = await exchange.run(generate())
             if reply.status == 200:
                 await pipe.write(reply.body)
         finally:

@@ -3,12 +3,13 @@
 from django.contrib import admin
 from django.urls import path
 
-from gateway.admin import explain, picker, playground
+from gateway.admin import playground
+from gateway.admin.setup import autocomplete, explain
 
 urlpatterns = [
     path("playground/", admin.site.admin_view(playground.page), name="playground"),
     path("playground/send/", playground.send, name="playground_send"),
     path("explain/", explain.explain, name="explain"),
-    path("suggestions/", admin.site.admin_view(picker.suggestions), name="suggestions"),
+    path("suggestions/", admin.site.admin_view(autocomplete.suggestions), name="suggestions"),
     path("", admin.site.urls),
 ]

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 class _PasswordAuthentication(BasicAuthentication):
-    """Wrong passwords count towards the same lock as those typed into the login page."""
+    """HTTP Basic. Wrong passwords count towards the same lock as those typed into the login page."""
 
     def authenticate_credentials(self, userid: str, password: str, request: Any = None) -> tuple[Any, None]:
         login = HttpRequest()  # a failed login is stored with its request's body, which here may hold a credential
@@ -51,7 +51,7 @@ class StaffAuthentication(TokenAuthentication):
 
 
 class ModelPermissions(DjangoModelPermissions):
-    """As in the admin, reading takes the permission to view or to change. DRF's own lets anybody read."""
+    """Django's model permissions. Unlike in DRF's own class, reading needs the view or change permission."""
 
     def has_permission(self, request: Request, view: "APIView") -> bool:
         if request.method not in ("GET", "HEAD", "OPTIONS"):

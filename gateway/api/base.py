@@ -41,7 +41,7 @@ class _JsonParser(JSONParser):
 
 
 class _StrictFilters(DjangoFilterBackend):  # type: ignore[misc]
-    """django-filter passes over a filter that it cannot read, which would give a mistyped query every row."""
+    """Refuses a filter that cannot be read. django-filter would ignore it, and return every row."""
 
     def filter_queryset(self, request: Request, queryset: QuerySet[M], view: "Resource[M]") -> QuerySet[M]:
         filterset = self.get_filterset(request, queryset, view)

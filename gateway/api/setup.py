@@ -19,10 +19,9 @@ from evidence.models import ProbeSchedule
 from evidence.probes.runs import queue_run
 from gateway.api import serializers
 from gateway.api.base import Resource
-from gateway.config.drafts import Draft, Drafter
+from gateway.config.drafts import Draft, Drafter, write
 from gateway.config.errors import Fault
 from gateway.config.serializers import check_draft_targets
-from gateway.config.writing import write
 from gateway.models import ClientKey
 from providers.models import Connection, Revision
 from providers.rules import M

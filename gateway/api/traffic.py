@@ -19,7 +19,7 @@ from gateway.api.base import PageSize, Resource
 
 
 class LogPages(PageSize, CursorPagination):
-    """It neither counts rows nor skips them, so the last page of millions costs what the first does."""
+    """Pages by cursor, with no count, so the last page of millions costs what the first does."""
 
     ordering = "-started_at"
 

@@ -1,12 +1,15 @@
+from typing import Any
+
+from django.contrib.auth.views import redirect_to_login
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.shortcuts import redirect
 from django.urls import path, re_path
 from django.views.decorators.csrf import csrf_exempt
-from drf_spectacular.views import SpectacularAPIView
+from drf_spectacular.views import SpectacularAPIView, SpectacularSwaggerView
+from rest_framework.exceptions import NotAuthenticated
 from rest_framework.routers import DefaultRouter
 
 from gateway.api import holds, runs, setup, traffic
-from gateway.api.docs import DocsPage
 
 
 @csrf_exempt
@@ -15,6 +18,13 @@ def unknown_path(request: HttpRequest) -> HttpResponse:
         return JsonResponse({"detail": "There is no such path. /api/ lists them, and rows go by their id."}, status=404)
     # Django's own redirect is a 301, which clients follow with a GET: a write would seem to succeed, and do nothing.
     return redirect(request.get_full_path(force_append_slash=True), permanent=True, preserve_request=True)
+
+
+class DocsPage(SpectacularSwaggerView):
+    def handle_exception(self, exc: Exception) -> Any:
+        if isinstance(exc, NotAuthenticated):
+            return redirect_to_login(self.request.get_full_path())
+        return super().handle_exception(exc)
 
 
 router = DefaultRouter()

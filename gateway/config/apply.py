@@ -9,11 +9,11 @@ from pathlib import Path
 from typing import Any
 
 from gateway.config import variables
+from gateway.config.change_set import ChangeSet
+from gateway.config.drafts import write
 from gateway.config.errors import ConfigError, Fault
-from gateway.config.plan import Plan
 from gateway.config.reading import parse
 from gateway.config.sections import SECTIONS
-from gateway.config.writing import write
 from providers.models import Revision
 
 _SECRET_KEYS = ("api_key", "secret", "headers")
@@ -21,7 +21,7 @@ _SHORTEST_HIDDEN = 8  # hiding "1" or "search" wherever it occurs would garble t
 
 
 def apply_file(path: str | PathLike[str], *, dry_run: bool = False, prune: bool = False) -> list[str]:
-    """Returns the lines to print. They hold each generated secret, which cannot be had again."""
+    """Applies a config file and returns the lines to print. They hold each generated secret, shown only once."""
     try:
         content = Path(path).read_bytes()
     except OSError as error:
@@ -37,21 +37,21 @@ def apply_config(data: object, *, dry_run: bool = False, prune: bool = False) ->
     unfilled: list[Fault] = []
     filled = variables.fill(data, unfilled)
     with nullcontext() if dry_run else Revision.exclusive_edit():  # nodes that start together take turns
-        plan = Plan(filled, prune=prune)
+        change_set = ChangeSet(filled, prune=prune)
         places = {fault.path for fault in unfilled}
-        if faults := unfilled + [fault for fault in plan.faults() if fault.path not in places]:
+        if faults := unfilled + [fault for fault in change_set.faults() if fault.path not in places]:
             raise _without_secrets(faults, filled)
         if not dry_run:
-            write(list(chain(*plan.drafts.values())), pruned=chain(*plan.pruned.values()))
-    return list(_report(plan, dry_run)) or ["Nothing to change."]
+            write(list(chain(*change_set.drafts.values())), pruned=chain(*change_set.pruned.values()))
+    return list(_report(change_set, dry_run)) or ["Nothing to change."]
 
 
-def _report(plan: Plan, dry_run: bool) -> Iterator[str]:
+def _report(change_set: ChangeSet, dry_run: bool) -> Iterator[str]:
     created, updated, deleted = (
         ("Would create", "Would update", "Would delete") if dry_run else ("Created", "Updated", "Deleted")
     )
     for key, section in SECTIONS.items():
-        for draft in plan.drafts[key]:
+        for draft in change_set.drafts[key]:
             what = f"{section.noun} {draft.row.name}"
             if draft.generated_secret and not dry_run:
                 yield f"{created} {what}. Its secret, shown only now: {draft.generated_secret}"
@@ -59,11 +59,11 @@ def _report(plan: Plan, dry_run: bool) -> Iterator[str]:
                 yield f"{created} {what}"
             elif draft.changes:
                 yield f"{updated} {what}: {', '.join(draft.changes.values())}"
-        yield from (f"{deleted} {section.noun} {row.name}" for row in plan.pruned[key])
+        yield from (f"{deleted} {section.noun} {row.name}" for row in change_set.pruned[key])
 
 
 def _without_secrets(faults: list[Fault], data: dict[str, Any]) -> ConfigError:
-    """For a secret that is also given in a wrong place, and does not look like one."""
+    """Removes the file's secrets from an error, in case one was also typed in a wrong place."""
     secrets = sorted({secret for secret in _secrets_in(data) if len(secret) >= _SHORTEST_HIDDEN}, key=len, reverse=True)
     if not secrets:
         return ConfigError(faults)

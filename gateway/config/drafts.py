@@ -1,18 +1,22 @@
 """From an entry of the config file, or the body of an API request, to a checked row that is not yet saved."""
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
+from itertools import chain
 from typing import Any, Generic
 
 from django.core.exceptions import ValidationError as ModelError
 from django.db import models
+from django.db.models import Model
 from rest_framework import serializers
 from rest_framework.exceptions import ValidationError
 
 from gateway.config import fields
 from gateway.config.errors import Fault, Path, unknown_key
+from providers.models import Revision
 from providers.rules import M, remember_as_stored
 
 Values = dict[str, Any]
@@ -36,7 +40,7 @@ class Draft(Generic[M]):
 
 
 class Drafter(serializers.ModelSerializer[M]):
-    """Its fields settle types. The rules are the model's own, through `full_clean()`.
+    """A serializer that drafts a row without saving it. Its fields check types, and `full_clean()` the rules.
 
     A field that is left out goes back to its default, unless the serializer is partial or the field is one of `kept`.
     """
@@ -131,3 +135,27 @@ def _faults_in(detail: object, path: Path) -> Iterator[Fault]:
             yield from _faults_in(inner, (*path, step))
     elif isinstance(detail, list):
         yield from (Fault(path, str(message)) for message in detail)
+
+
+def write(drafts: Sequence[Draft[Any]], pruned: Iterable[Model] = ()) -> None:
+    # Deletions come first, since a new key may take over a pruned one's secret.
+    for model, rows in _by_model(chain(pruned, *(draft.related_to_delete for draft in drafts))):
+        model._default_manager.filter(pk__in=[row.pk for row in rows]).delete()
+    for draft in drafts:
+        if draft.must_save:  # saving a connection clears its holds, and any save makes every process reload
+            draft.row.save()
+    related = [row for draft in drafts for row in draft.related_to_save]
+    new = [row for row in related if row.pk is None]
+    for row in related:
+        if row.pk is not None:
+            row.save()
+    for model, rows in _by_model(new):
+        model._default_manager.bulk_create(rows)
+        Revision.bump(Revision.CONFIG)
+
+
+def _by_model(rows: Iterable[Model]) -> Iterable[tuple[type[Model], list[Model]]]:
+    groups = defaultdict(list)
+    for row in rows:
+        groups[type(row)].append(row)
+    return groups.items()

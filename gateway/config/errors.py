@@ -20,7 +20,7 @@ class Fault(NamedTuple):
 
     @property
     def place(self) -> str:
-        """Such as combos[0].targets[2]."""
+        """Where the fault is, such as combos[0].targets[2]."""
         return "".join(f"[{step}]" if isinstance(step, int) else f".{_shown(step)}" for step in self.path)[1:]
 
     def under(self, *path: str | int) -> "Fault":
@@ -38,7 +38,7 @@ class ConfigError(Exception):
 
 
 def unknown_key(key: object, value: object, valid: Iterable[str]) -> Fault:
-    """A slip turns a secret into a key: `api_key:abc` with no space, or what follows the comma in `api_key: a,b`."""
+    """The fault for an unknown key. A typo such as `api_key:abc` makes a key of a secret, so it may be hidden."""
     word, names = _FIRST_WORD.findall(str(key))[0], list(valid)
     if word in names:
         return Fault((word,), "Follow the key with a colon and a space.")

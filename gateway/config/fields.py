@@ -66,7 +66,7 @@ class Headers(serializers.DictField):
     child = serializers.CharField(allow_blank=True)
 
     def run_child_validation(self, data: Any) -> Any:
-        """Names stay out of the error, since in {x-key:secret} the name is the whole of it."""
+        """Validates the entries, leaving their names out of errors: in {x-key:secret} the name is the secret."""
         storable_json(data)
         try:
             return super().run_child_validation(data)
@@ -75,7 +75,7 @@ class Headers(serializers.DictField):
 
 
 class QuirkSettings(serializers.DictField):
-    """It only settles types. Whether the quirks are valid is for the model's `clean()`."""
+    """A mapping of quirks. It only converts types; the model's `clean()` checks the values."""
 
     default_error_messages = _NOT_A_MAPPING
 

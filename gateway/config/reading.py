@@ -39,12 +39,12 @@ def _json_object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 def _error_at(mark: Any, message: str) -> ConfigError:
-    """Only the place is given, since the line itself may hold a secret."""
+    """An error that gives only the line and column, since the line itself may hold a secret."""
     return ConfigError(f"Line {mark.line + 1}, column {mark.column + 1}: {message}")
 
 
 class _Builder:
-    """Works on the parser's events, because PyYAML's own loader has no limits and lets a repeated key win."""
+    """Builds values from the parser's events. PyYAML's own loader has no limits, and lets a repeated key win."""
 
     def __init__(self, events: Iterator[yaml.Event]) -> None:
         self.events = events

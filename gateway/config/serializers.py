@@ -90,7 +90,7 @@ class TargetSerializer(Drafter[Target]):
 
 
 class ComboSerializer(Drafter[Combo]):
-    """Its drafts need `check_draft_targets` too, once it is known which other names there will be."""
+    """A combo. Check its drafts with `check_draft_targets` too, once all the other names are known."""
 
     targets = fields.RowsInOrder(child=TargetSerializer(), help_text="On input, a target's name alone will do.")
     attempt_overrides = fields.Overrides(required=False)
@@ -169,7 +169,7 @@ class ScheduleSerializer(Drafter[ProbeSchedule]):
 
 
 def _child(owner: Drafter[Any], name: str) -> Drafter[Any]:
-    """A nested entry is always given whole, even when its owner is patched."""
+    """The serializer for a nested entry, which is always given whole, even when its owner is patched."""
     return cast("Drafter[Any]", cast("serializers.ListField", owner.fields[name]).child)
 
 

@@ -1,1 +1,1 @@
-"""The inference endpoints: authenticate, parse once, plan, attempt, relay, record."""
+"""HTTP in: the ASGI application, the DRF views of the inference endpoints, and body reading."""

@@ -1,36 +1,39 @@
-"""Sends each request to its handler, and runs the node for as long as the server does."""
+"""The ASGI application: sends each request to its handler, and runs the node for as long as the server does."""
 
 import logging
 from collections.abc import Awaitable, Callable
+from functools import lru_cache
 from typing import Any
 
-from gateway.edge.client import Client, Receive, Scope, Send
-from gateway.edge.routes import view_for
-from gateway.node import Node
+from django.urls import Resolver404, resolve
 
-# Each of the stock handler's thread hops costs more CPU than a whole proxied request.
-_STOCK_PATHS = ("/admin", "/api", "/static/", "/metrics", "/favicon.ico")
+from gateway.edge import urls, views
+from gateway.edge.request import InferenceRequest, Receive, Scope, Send
+from gateway.runtime.node import Node
+
+# These go to Django's own handler. Each of its thread hops costs more CPU than a whole proxied request.
+_DJANGO_PATHS = ("/admin", "/api", "/static/", "/metrics", "/favicon.ico")
 logger = logging.getLogger(__name__)
 
 
 class Application:
     node: Node
 
-    def __init__(self, stock: Callable[..., Awaitable[Any]], make_node: Callable[[], Node] = Node) -> None:
-        self._stock, self._make_node = stock, make_node
+    def __init__(self, django: Callable[..., Awaitable[Any]], make_node: Callable[[], Node] = Node) -> None:
+        self._django, self._make_node = django, make_node
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "lifespan":
-            return await self._live(receive, send)
+            return await self._run_node(receive, send)
         path = scope["path"]
-        if path == "/" or path.startswith(_STOCK_PATHS):
-            await self._stock(scope, receive, send)
+        if path == "/" or path.startswith(_DJANGO_PATHS):
+            await self._django(scope, receive, send)
             return None
-        client = Client(scope, receive, send, self.node)
-        view, arguments = view_for(path)
-        return await client.serve(view(client, **arguments))
+        request = InferenceRequest(scope, receive, send, self.node)
+        view, arguments = _view_for(path)
+        return await request.serve(view(request, **arguments))
 
-    async def _live(self, receive: Receive, send: Send) -> None:
+    async def _run_node(self, receive: Receive, send: Send) -> None:
         await receive()
         try:
             self.node = self._make_node()
@@ -42,3 +45,12 @@ class Application:
         await receive()
         await self.node.stop()
         return await send({"type": "lifespan.shutdown.complete"})
+
+
+@lru_cache(maxsize=1024)
+def _view_for(path: str) -> tuple[Callable[..., Any], dict[str, str]]:
+    try:
+        match = resolve(path, urlconf=urls.__name__)  # not the root URLconf, which would import the admin and the API
+    except Resolver404:
+        return views.UnknownEndpoint.as_view(), {}
+    return match.func, match.kwargs

@@ -29,7 +29,7 @@ async def parse_body(raw: bytes) -> Json:
 
 
 async def _refuse_too_many_containers(raw: bytes) -> None:
-    """Before parsing, which would block the process for seconds on 60 MiB of `[[],[],...]`."""
+    """Counts arrays and objects without parsing, which would block for seconds on 60 MiB of `[[],[],...]`."""
     if sum(_openings(raw[at : at + _SLICE]) for at in range(0, len(raw), _SLICE)) <= MAX_CONTAINERS:
         return
     # Brackets inside strings do not count. With the escapes gone, every second stretch between quotes is a string.

@@ -1,74 +1,20 @@
-"""DRF views with an async dispatch. Nothing here touches the database or leaves the event loop."""
+"""The DRF views of the inference endpoints. Nothing here touches the database or leaves the event loop."""
 
-from collections.abc import Callable
 from typing import Any
 
+from rest_framework.exceptions import APIException
 from rest_framework.request import Request
-from rest_framework.views import APIView
 
-from gateway.edge.auth import ClientKeyAuthentication
+from combos.routes import Route
+from gateway.edge.access import RequestRateThrottle, key_of
+from gateway.edge.base import AsyncAPIView, problem_of
 from gateway.edge.body import parse_body
-from gateway.edge.client import Client
-from gateway.edge.exchange import Exchange, as_problem
-from gateway.edge.incoming import Incoming
-from gateway.edge.reply import Reply, header, new_request_id
-from gateway.snapshot import Key
+from gateway.pipeline.exchange import Exchange, Incoming
+from gateway.pipeline.reply import Reply
 from providers.wire.errors import Category, Problem
-from providers.wire.gemini import ArrayOutlet
+from providers.wire.gemini import JsonArrayWriter
 from providers.wire.json import Json, Shape, view
-from providers.wire.protocol import Protocol
-from providers.wire.protocols import CHAT, GEMINI, MESSAGES
-
-
-class LeanView(APIView):
-    """Leaves out DRF's negotiation, parsers and renderers: there is one format, and bytes are relayed as they are."""
-
-    authentication_classes: Any = (ClientKeyAuthentication,)
-    permission_classes = ()
-    schema = None
-    protocol: Protocol | None = None  # for errors; by default, whichever the caller's headers suggest
-    client: Client
-
-    @classmethod
-    def as_view(cls, **options: Any) -> Callable[..., Any]:  # type: ignore[override]
-        return lambda client, **arguments: cls(**options).dispatch(client, **arguments)
-
-    async def dispatch(self, client: Client, **arguments: str) -> Reply:  # type: ignore[override]
-        self.client, self.request_id = client, new_request_id()
-        request = Request(client, authenticators=self.get_authenticators(), negotiator=self)  # type: ignore[arg-type]
-        del request.parser_context  # it refers back to the request, and would leave all this to the collector
-        reply: Reply
-        try:
-            method = "get" if client.method == "HEAD" else str(client.method).lower()
-            handler = getattr(self, method, None) if method in ("get", "post") else None
-            if handler is None:
-                raise self.wrong_method()
-            self.perform_authentication(request)
-            reply = await handler(request, **arguments)
-        except Exception as error:
-            reply = self.handle_exception(error)
-        reply.headers.append(header("x-request-id", self.request_id))
-        return reply
-
-    def perform_authentication(self, request: Request) -> None:
-        """A caller has a key and no user, so DRF's lazy `request.user` has nothing to find."""
-        for authenticator in request.authenticators or ():
-            _, request.auth = authenticator.authenticate(request) or (None, None)
-
-    def handle_exception(self, exc: Exception) -> Reply:  # type: ignore[override]
-        return Reply.error(as_problem(exc), self.speaks)
-
-    def wrong_method(self) -> Problem:
-        allowed = "POST" if hasattr(self, "post") else "GET"
-        return Problem(Category.METHOD_NOT_ALLOWED, f"{self.client.path} takes {allowed}, not {self.client.method}.")
-
-    @property
-    def speaks(self) -> Protocol:
-        if self.protocol:
-            return self.protocol
-        if "x-goog-api-key" in self.client.fields or self.client.path.startswith("/v1beta/"):
-            return GEMINI
-        return MESSAGES if "anthropic-version" in self.client.fields else CHAT
+from providers.wire.protocols import GEMINI
 
 
 class _Addressed(Shape):
@@ -76,103 +22,121 @@ class _Addressed(Shape):
     stream: bool | None = None
 
 
-class InferenceView(LeanView):
-    """A view whose every request, even a malformed one, leaves a row in the log."""
+class InferenceView(AsyncAPIView):
+    """A view that calls a model. Each of its authenticated requests leaves a row in the log, even a malformed one."""
 
+    throttle_classes = (RequestRateThrottle,)
     endpoint = ""  # for the log; by default, the protocol
+    spends = True  # whether a budget applies
+    stream = False  # where the path says so, and not the body
 
-    async def post(self, request: Request, **arguments: str) -> Reply:
-        key: Key = request.auth  # type: ignore[assignment]
-        exchange = Exchange(self.client.node, key, self.speaks, self.client, self.endpoint, self.request_id)
-        return await exchange.run(self.respond(exchange, **arguments))
+    def initial(self, request: Request, *args: Any, **kwargs: Any) -> None:
+        """Leaves the throttles until the body is read, so that a refusal is logged with its model."""
+        self.perform_authentication(request)
+        self.check_permissions(request)
 
-    async def respond(self, exchange: Exchange, **arguments: str) -> Reply:
+    async def post(self, request: Request, model: str | None = None) -> Reply:
+        http = self.http
+        exchange = Exchange(http.node, key_of(request), self.client_protocol, http, self.endpoint, self.request_id)
+        return await exchange.run(self._check_and_answer(request, exchange, model))
+
+    async def answer(self, exchange: Exchange, incoming: Incoming, route: Route) -> Reply:
         raise NotImplementedError
 
-    async def read(self, model: str | None = None, stream: bool = False) -> Incoming:
-        """Gemini gives the model and whether to stream in the path, and the others in the body."""
-        raw = await self.client.read_body()
-        body = await parse_body(raw)
+    async def _check_and_answer(self, request: Request, exchange: Exchange, model: str | None) -> Reply:
+        incoming = await self._read(model)
+        route = exchange.resolve(incoming)
+        try:
+            self.check_object_permissions(request, route)
+            self.check_throttles(request)
+        except APIException as error:
+            raise problem_of(error) from None
+        return await self.answer(exchange, incoming, route)
+
+    async def _read(self, model: str | None) -> Incoming:
+        """Reads the body. Gemini gives the model and whether to stream in the path, and the others in the body."""
+        raw = await self.http.read_body()
+        body, stream = await parse_body(raw), self.stream
         if model is None:
             addressed = view(body, _Addressed)
             model, stream = addressed.model, bool(addressed.stream)
-        return Incoming(model, stream, body, raw, self.client.fields)
+        return Incoming(model, stream, body, raw, self.http.headers)
 
 
 class Generate(InferenceView):
-    async def respond(self, exchange: Exchange, **arguments: str) -> Reply:
-        return await exchange.generate(await self.read())
+    async def answer(self, exchange: Exchange, incoming: Incoming, route: Route) -> Reply:
+        return await exchange.generate(incoming, route)
 
 
 class GenerateResponse(Generate):
     def wrong_method(self) -> Problem:
-        if self.client.method == "GET":  # Codex tries a WebSocket first, and falls back at once only on this status
+        if self.http.method == "GET":  # Codex tries a WebSocket first, and falls back at once only on this status
             return Problem(Category.NO_WEBSOCKET, "WebSockets are not supported. Use POST.")
         return super().wrong_method()
 
 
 class GenerateContent(InferenceView):
     protocol = GEMINI
-    stream = False
 
-    async def respond(self, exchange: Exchange, **arguments: str) -> Reply:
-        outlet = None if b"alt=sse" in self.client.query else ArrayOutlet
-        return await exchange.generate(await self.read(arguments["model"], self.stream), outlet)
+    async def answer(self, exchange: Exchange, incoming: Incoming, route: Route) -> Reply:
+        return await exchange.generate(incoming, route, None if b"alt=sse" in self.http.query else JsonArrayWriter)
 
 
 class CountTokens(InferenceView):
     endpoint = "count_tokens"
+    spends = False
 
-    async def respond(self, exchange: Exchange, **arguments: str) -> Reply:
-        return await exchange.count_tokens(await self.read())
+    async def answer(self, exchange: Exchange, incoming: Incoming, route: Route) -> Reply:
+        return await exchange.count_tokens(incoming, route)
 
 
 class CountContentTokens(CountTokens):
     protocol = GEMINI
 
-    async def respond(self, exchange: Exchange, **arguments: str) -> Reply:
-        incoming = await self.read(arguments["model"])
+    async def answer(self, exchange: Exchange, incoming: Incoming, route: Route) -> Reply:
         for name in ("generateContentRequest", "generate_content_request"):
             if incoming.body.get(name):
                 incoming.body = view(incoming.body[name], Json, name)
-        return await exchange.count_tokens(incoming)
+        return await super().answer(exchange, incoming, route)
 
 
 class Embed(InferenceView):
     endpoint = "embeddings"
 
-    async def respond(self, exchange: Exchange, **arguments: str) -> Reply:
-        return await exchange.embed(await self.read())
+    async def answer(self, exchange: Exchange, incoming: Incoming, route: Route) -> Reply:
+        return await exchange.embed(incoming, route)
 
 
-class Models(LeanView):
+class Models(AsyncAPIView):
     async def get(self, request: Request, model: str | None = None) -> Reply:
-        key: Key = request.auth  # type: ignore[assignment]
-        snapshot = self.client.node.snapshot
+        key, snapshot = key_of(request), self.http.node.snapshot
         if model is None:
-            return Reply.json(self.speaks.model_list(snapshot.models_for(key)))
-        listed = self.speaks.model_list([snapshot.route_for(key, model).name])
+            return Reply.json(self.client_protocol.model_list(snapshot.models_for(key)))
+        route = snapshot.route_for(key, model)
+        self.check_object_permissions(request, route)
+        listed = self.client_protocol.model_list([route.name])
         return Reply.json((listed.get("data") or listed["models"])[0])
 
 
-class Health(LeanView):
+class Health(AsyncAPIView):
     authentication_classes = ()
+    permission_classes = ()
 
     async def get(self, request: Request) -> Reply:
         return Reply.json({"status": "ok"})
 
 
 class Ready(Health):
-    """A node serves from its snapshot, so it stays ready while the database or Redis is away."""
+    """Fails only while the node is stopping. It serves from its snapshot when the database or Redis is away."""
 
     async def get(self, request: Request) -> Reply:
-        return Reply.json({"status": "draining"}, 503) if self.client.node.draining else Reply.json({"status": "ready"})
+        return Reply.json({"status": "draining"}, 503) if self.http.node.draining else Reply.json({"status": "ready"})
 
 
-class Unknown(LeanView):
+class UnknownEndpoint(AsyncAPIView):
     def wrong_method(self) -> Problem:
         return Problem(
             Category.UNKNOWN_ENDPOINT,
-            f"There is no endpoint at {self.client.path[:200]}. The base URL ends in /v1 for OpenAI clients, "
+            f"There is no endpoint at {self.http.path[:200]}. The base URL ends in /v1 for OpenAI clients, "
             "and has no path for Anthropic and Gemini clients.",
         )

@@ -1,6 +1,7 @@
--- Stores one process's claims, and admits its waiting requests against the claims of all. See cluster.py.
--- KEYS: one hash per client key, from process to claim. ARGV: process, now, seconds in a window, seconds to linger,
--- and then a claim and a question (or an empty string) for each of KEYS.
+-- Stores one process's reports, and admits its waiting requests against the reports of all. See cluster.py.
+-- KEYS: one hash per scope, from process to report. ARGV: process, now, seconds in a window, seconds to linger,
+-- the waiting requests (each a list of asks, as JSON), and then this process's report for each of KEYS.
+-- Returns, for each request, 0 or the number of the ask that was refused; and after a refusal, every scope's reports.
 local process, now, window, linger = ARGV[1], tonumber(ARGV[2]), tonumber(ARGV[3]), tonumber(ARGV[4])
 local second = math.floor(now)
 
@@ -13,26 +14,40 @@ local function recent(buckets)
 end
 
 local function add_up(hash, since)
-  local requests, tokens, saved, unsaved = 0, 0, 0, 0
-  local held, in_flight, overrun = 0, 0, 0
+  local use = {requests = 0, tokens = 0, reserved = 0, in_flight = 0, overrun = 0}
+  local saved, unsaved = 0, 0
   local fields = redis.call('HGETALL', hash)
   for i = 1, #fields, 2 do
-    local claim = cjson.decode(fields[i + 1])
-    if claim.lease + linger < now then
+    local report = cjson.decode(fields[i + 1])
+    if fields[i] == process then use.mine = report end
+    if report.lease + linger < now then
       redis.call('HDEL', hash, fields[i])
     else
-      requests, tokens = requests + recent(claim.requests), tokens + recent(claim.tokens)
-      saved = math.max(saved, claim.saved[since] or 0)
-      if claim.lease > now then
-        held, in_flight = held + claim.held_usd, in_flight + claim.in_flight
-        overrun = math.max(overrun, claim.overrun_usd)
-        for day, usd in pairs(claim.unsaved) do
+      use.requests, use.tokens = use.requests + recent(report.requests), use.tokens + recent(report.tokens)
+      saved = math.max(saved, report.saved[since] or 0)
+      if report.lease > now then
+        use.reserved, use.in_flight = use.reserved + report.reserved_usd, use.in_flight + report.in_flight
+        use.overrun = math.max(use.overrun, report.overrun_usd)
+        for day, usd in pairs(report.unsaved) do
           if day >= since then unsaved = unsaved + usd end
         end
       end
     end
   end
-  return requests, tokens, saved + unsaved, held, in_flight, overrun
+  use.spent = saved + unsaved
+  return use
+end
+
+local uses = {}
+local function use_of(ask)
+  uses[ask.scope] = uses[ask.scope] or add_up(KEYS[ask.scope], ask.since)
+  return uses[ask.scope]
+end
+
+local function fits(ask, use)
+  return (not ask.max_requests or use.requests < ask.max_requests)
+    and (not ask.max_tokens or ask.input_tokens == 0 or use.tokens + ask.input_tokens <= ask.max_tokens)
+    and (not ask.max_usd or use.spent + math.max(use.reserved, use.in_flight * use.overrun) < ask.max_usd)
 end
 
 local function raise(buckets, amount)
@@ -40,32 +55,35 @@ local function raise(buckets, amount)
   if amount > 0 then buckets[at] = (buckets[at] or 0) + amount end
 end
 
-local function decide(hash, mine, question)
-  local requests, tokens, spent, held, in_flight, overrun = add_up(hash, question.since)
-  local verdicts, refused = {}, false
-  for i, ask in ipairs(question.asks) do
-    local input_tokens, reserved, hold = ask[1], ask[2], ask[3]
-    local fits = (not question.requests or requests < question.requests)
-      and (not question.tokens or input_tokens == 0 or tokens + input_tokens <= question.tokens)
-      and (not question.usd or hold == cjson.null or spent + math.max(held, in_flight * overrun) < question.usd)
-    if fits then
-      hold = hold == cjson.null and 0 or hold
-      requests, tokens, held, in_flight = requests + 1, tokens + reserved, held + hold, in_flight + 1
-      raise(mine.requests, question.requests and 1 or 0)
-      raise(mine.tokens, reserved)
-      mine.held_usd, mine.in_flight = mine.held_usd + hold, mine.in_flight + 1
-    end
-    verdicts[i], refused = fits and 1 or 0, refused or not fits
-  end
-  redis.call('HSET', hash, process, cjson.encode(mine))
-  return {verdicts, refused and redis.call('HVALS', hash) or {}}
+local function reserve(ask, use)
+  local mine, requests = use.mine, ask.max_requests and 1 or 0
+  use.requests, use.tokens = use.requests + requests, use.tokens + ask.tokens
+  use.reserved, use.in_flight = use.reserved + ask.usd, use.in_flight + 1
+  raise(mine.requests, requests)
+  raise(mine.tokens, ask.tokens)
+  mine.reserved_usd, mine.in_flight = mine.reserved_usd + ask.usd, mine.in_flight + 1
 end
 
-local answers = {}
-for i, hash in ipairs(KEYS) do
-  local claim, question = ARGV[3 + 2 * i], ARGV[4 + 2 * i]
-  redis.call('HSET', hash, process, claim)
-  redis.call('EXPIRE', hash, linger)
-  if question ~= '' then answers[#answers + 1] = decide(hash, cjson.decode(claim), cjson.decode(question)) end
+local function decide(asks)
+  for i, ask in ipairs(asks) do
+    if not fits(ask, use_of(ask)) then return i end
+  end
+  for _, ask in ipairs(asks) do reserve(ask, use_of(ask)) end
+  return 0
 end
-return answers
+
+for i, hash in ipairs(KEYS) do
+  redis.call('HSET', hash, process, ARGV[5 + i])
+  redis.call('EXPIRE', hash, linger)
+end
+
+local verdicts, reports, refused = {}, {}, false
+for i, asks in ipairs(cjson.decode(ARGV[5])) do
+  verdicts[i] = decide(asks)
+  refused = refused or verdicts[i] > 0
+end
+for i, hash in ipairs(KEYS) do
+  if uses[i] then redis.call('HSET', hash, process, cjson.encode(uses[i].mine)) end
+  if refused then reports[i] = redis.call('HVALS', hash) end
+end
+return {verdicts, reports}

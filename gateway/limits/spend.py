@@ -12,13 +12,13 @@ from django.db.models import Sum
 from evidence.log.batch import Batch
 from evidence.log.writer import LogWriter
 from evidence.models import DailyUsage
+from gateway.limits.scopes import KEY, Period, Scope
 from gateway.models import ClientKey
 from providers.models import Revision
 
 REREAD_SECONDS = 30
 CUT_OFF_REREAD_SECONDS = 0.5  # with Redis away, only the database tells of other processes' spend
-Period = ClientKey.Period
-Readings = dict[str, dict[str, float]]  # USD, by the first day of a period and then by key
+Readings = dict[str, dict[Scope, float]]  # USD, by the first day of a period and then by scope
 
 
 class Spent(NamedTuple):
@@ -27,7 +27,7 @@ class Spent(NamedTuple):
 
 
 def current_spend(key: ClientKey) -> Spent:
-    """In the current period of its budget, as the database has it."""
+    """A key's spend in the current period of its budget, as the database has it."""
     return spent_since(period_starts(time.time())[key.budget_period], [key.name]).get(key.name, Spent())
 
 
@@ -51,34 +51,40 @@ def _starts_on(day: str) -> Mapping[str, str]:
     return {Period.DAY: day, Period.MONTH: f"{day[:8]}01", Period.TOTAL: str(date.min)}
 
 
+def spend_in(batch: Batch) -> dict[Scope, dict[str, float]]:
+    """What each scope spent in a batch, by day."""
+    return {Scope(KEY, key): days for key, days in batch.spend.items()}
+
+
 class Spend:
-    """Kept for every key and every kind of period, so that a new budget holds from its first request."""
+    """Each scope's spend. It is kept for every kind of period, so that a new budget holds from its first request."""
 
     def __init__(self, log: LogWriter) -> None:
         self._log = log
         self._saved: Readings = defaultdict(dict)
 
-    def of(self, key: str, since: str) -> float:
-        return self._saved[since].get(key, 0.0) + sum(usd for day, usd in self.unsaved(key).items() if day >= since)
+    def of(self, scope: Scope, since: str) -> float:
+        unsaved = sum(usd for day, usd in self.unsaved(scope).items() if day >= since)
+        return self._saved[since].get(scope, 0.0) + unsaved
 
-    def saved(self, key: str, now: float) -> dict[str, float]:
-        """By the first day of each current period."""
-        return {since: self._saved[since].get(key, 0.0) for since in period_starts(now).values()}
+    def saved(self, scope: Scope, now: float) -> dict[str, float]:
+        """The spend that is in the database, by the first day of each current period."""
+        return {since: self._saved[since].get(scope, 0.0) for since in period_starts(now).values()}
 
-    def unsaved(self, key: str) -> dict[str, float]:
-        """By day."""
+    def unsaved(self, scope: Scope) -> dict[str, float]:
+        """The spend that this process has yet to write, by day."""
         days: dict[str, float] = {}
-        for batch in self._log.unsaved:
-            for day, usd in batch.spend.get(key, {}).items():
+        for batch in self._log.unsaved if scope.kind == KEY else ():
+            for day, usd in batch.spend.get(scope.name, {}).items():
                 days[day] = days.get(day, 0.0) + usd
         return days
 
     def absorb(self, stored: Batch, readings: Readings, now: float) -> None:
-        """The readings were taken after the batch was stored, so they include it."""
-        for key, days in stored.spend.items():
+        """Counts a batch as saved, then takes over readings of the database, which already include it."""
+        for scope, days in spend_in(stored).items():
             for day, usd in days.items():
                 for since in set(_starts_on(day).values()):
-                    self._saved[since][key] = self._saved[since].get(key, 0.0) + usd
+                    self._saved[since][scope] = self._saved[since].get(scope, 0.0) + usd
         for since, spent in readings.items():
             self._saved[since].update(spent)
         current = period_starts(now)
@@ -88,31 +94,32 @@ class Spend:
 
 
 class SpendReader:
-    """Learns what other processes have written. Used from the log writer's thread."""
+    """Reads the spend that other processes have written. It is used from the log writer's thread."""
 
     def __init__(self) -> None:
-        self.budgets: dict[str, str] = {}  # the period of each key that has one
+        self.budgets: dict[Scope, str] = {}  # the period of each scope that has one
         self._revision: int | None = None
         self._read_at = 0.0
 
     def read_all(self, now: float) -> Readings:
         starts = set(period_starts(now).values())
-        return {since: {key: spent.usd for key, spent in spent_since(since).items()} for since in starts}
+        return {since: {Scope(KEY, key): spent.usd for key, spent in spent_since(since).items()} for since in starts}
 
-    def read(self, in_use: Collection[str], now: float, *, cut_off: bool) -> Readings:
-        """The keys in use that have a budget. After an edit, and now and then, all that have one."""
+    def read(self, in_use: Collection[Scope], now: float, *, cut_off: bool) -> Readings:
+        """Reads the budgeted scopes that are in use. After an edit, and now and then, reads all budgeted ones."""
         revision = Revision.objects.filter(name=Revision.CONFIG).values_list("value", flat=True).first()
         if revision == self._revision and now - self._read_at < (CUT_OFF_REREAD_SECONDS if cut_off else REREAD_SECONDS):
             return self._read(in_use, now)
-        self.budgets = dict(ClientKey.objects.exclude(budget_usd=None).values_list("name", "budget_period"))
+        keys = ClientKey.objects.exclude(budget_usd=None).values_list("name", "budget_period")
+        self.budgets = {Scope(KEY, name): period for name, period in keys}
         readings = self._read(self.budgets, now)
         self._revision, self._read_at = revision, now
         return readings
 
-    def _read(self, keys: Collection[str], now: float) -> Readings:
+    def _read(self, scopes: Collection[Scope], now: float) -> Readings:
         readings: Readings = defaultdict(dict)
         for period, since in period_starts(now).items():
-            if wanted := [key for key in keys if self.budgets.get(key) == period]:
-                spent = spent_since(since, wanted)
-                readings[since] |= {key: spent.get(key, Spent()).usd for key in wanted}
+            if wanted := [scope for scope in scopes if self.budgets.get(scope) == period]:
+                spent = spent_since(since, [scope.name for scope in wanted])
+                readings[since] |= {scope: spent.get(scope.name, Spent()).usd for scope in wanted}
         return readings

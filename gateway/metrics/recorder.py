@@ -6,9 +6,10 @@ from collections import defaultdict
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, disable_created_metrics
 
 from evidence.log.names import Names
-from evidence.log.rows import MAX_NAME, storable
+from evidence.log.rows import storable
 from evidence.log.writer import LogWriter
 from evidence.records import RequestRecord
+from providers.targets import MAX_TARGET_NAME
 from providers.wire.events import Usage
 
 PUBLISH_SECONDS = 0.25
@@ -68,7 +69,7 @@ class Recorder:
         sums: Sums = defaultdict(float)
         answered: dict[str, list[RequestRecord]] = defaultdict(list)
         for record in records:
-            model = storable(self._names.model_of(record), MAX_NAME)
+            model = storable(self._names.model_of(record), MAX_TARGET_NAME)
             sums[REQUESTS, (record.endpoint, model, str(record.status))] += 1
             if record.error:
                 sums[ERRORS, (model, record.error)] += 1

@@ -34,7 +34,7 @@ class CannotCheck(APIException):
 
 
 class ScraperAuthentication(StaffAuthentication):
-    """Metrics matter most while the database is away. Only then does a token pass on having passed lately."""
+    """Staff authentication that, while the database is away, accepts a token that passed lately."""
 
     _passed: dict[str, tuple[float, tuple[Any, Any]]] = {}
 
@@ -71,7 +71,7 @@ class Metrics(APIView):
     schema = None
 
     def perform_content_negotiation(self, request: Request, force: bool = False) -> Any:
-        """Scrapers accept none of the API's formats, which serve only for errors here."""
+        """Ignores Accept. Scrapers take none of the API's formats, which serve only for errors here."""
         return super().perform_content_negotiation(request, force=True)
 
     def get(self, request: Request) -> HttpResponse:

@@ -11,7 +11,7 @@ NICENESS = 5
 
 
 def die_with_parent() -> None:
-    """Only the parent holds the other end of this input, so it ends when the parent does, however that happens."""
+    """Kills this process group when standard input closes, which happens when the parent ends in any way."""
     os.read(0, 1)
     os.killpg(0, signal.SIGKILL)
 
@@ -19,9 +19,9 @@ def die_with_parent() -> None:
 def main(role: str, descriptor: str = "") -> None:
     if role == "celery":
         os.nice(NICENESS)  # requests come first
-    from gateway.server.imports import set_up_lean
+    from gateway.server import set_up_django
 
-    set_up_lean()
+    set_up_django()
     if role == "celery":
         from gateway.server.worker import run_worker
 

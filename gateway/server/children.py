@@ -31,14 +31,14 @@ class Child:
         self._keeper.start()
 
     def signal(self, number: int = signal.SIGTERM) -> None:
-        """Asks it to stop."""
+        """Asks the process to stop, and stops restarting it."""
         with self._starting:
             self._stopping.set()
             if self._process:
                 self._process.send_signal(number)
 
     def wait(self, seconds: float) -> None:
-        """Kills it if it takes longer."""
+        """Waits for the process to end, and kills it after `seconds`."""
         if self._keeper.is_alive():
             self._keeper.join(seconds)
             self.signal(signal.SIGKILL)

@@ -16,7 +16,7 @@ _ADVISORY_LOCK = int.from_bytes(b"turnout")
 
 @contextmanager
 def start_up_lock() -> Iterator[None]:
-    """Held by one process at a time among all that share the database. It goes with a process that dies."""
+    """A lock among all the processes that share the database. It is freed if its holder dies."""
     if connection.vendor == "postgresql":
         with connection.cursor() as cursor:
             cursor.execute("SELECT pg_advisory_lock(%s)", [_ADVISORY_LOCK])

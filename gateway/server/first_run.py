@@ -18,7 +18,7 @@ _HELLO = {"model": "demo", "messages": [{"role": "user", "content": "Hello"}]}
 
 
 def set_up(url: str, *, with_demo: bool) -> list[str]:
-    """Returns the lines to print. They hold each generated secret, which cannot be had again."""
+    """Creates the first user and the demo, if there are none. Returns lines to print, which hold their secrets."""
     if User.objects.exists():
         return []
     lines = [_create_admin()]

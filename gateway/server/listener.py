@@ -27,7 +27,7 @@ def local_url(listener: socket.socket) -> str:
 
 
 def raise_descriptor_limit() -> None:
-    """Each stream takes two, and the usual limit is 1,024."""
+    """Raises the limit on open files, usually 1,024, as far as it goes. Each stream takes two."""
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     for wanted in (hard, *_DESCRIPTORS):
         with suppress(ValueError, OSError):

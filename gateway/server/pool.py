@@ -18,7 +18,7 @@ T = TypeVar("T")
 
 
 class ImpatientConnection(psycopg.Connection[TupleRow]):
-    """TCP's own timeouts miss a server, or a proxy, that is there but never answers."""
+    """A connection whose queries time out. TCP misses a server that is there but never answers."""
 
     @classmethod
     def connect(cls, *args: Any, **kwargs: Any) -> Self:

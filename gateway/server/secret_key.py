@@ -42,7 +42,7 @@ def rotate(*, forget_unreadable: bool) -> list[str]:
                 forgotten.append(name)
         Revision.bump(Revision.CONFIG)
     renewed(_witness().encrypted)
-    _renew_memories()
+    _renew_entries()
     return forgotten
 
 
@@ -50,7 +50,7 @@ def _witness() -> Remembered:
     return Remembered.objects.get_or_create(key=_WITNESS, defaults={"encrypted": encrypt(b""), "expires_at": _NEVER})[0]
 
 
-def _renew_memories() -> None:
+def _renew_entries() -> None:
     for row in Remembered.objects.order_by("key").iterator(chunk_size=200):
         stored = Remembered.objects.filter(key=row.key, encrypted=row.encrypted)
         try:

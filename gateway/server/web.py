@@ -16,7 +16,7 @@ from django.conf import settings
 from django.db import connection
 
 from gateway.asgi import application
-from gateway.edge.http import HttpProtocol
+from gateway.edge.http_protocol import HttpProtocol
 from gateway.server.listener import BACKLOG
 from providers.wire.errors import Category, Problem
 
@@ -58,7 +58,7 @@ class WebServer(uvicorn.Server):
         self._on_ready()
 
     def handle_exit(self, sig: int, frame: FrameType | None) -> None:
-        """A second Ctrl-C ends the grace period. A second SIGTERM does not: systemd and `serve` may each send one."""
+        """Starts the grace period. A second Ctrl-C ends it, but not a second SIGTERM, which systemd may send."""
         if not self.should_exit:
             self._grace_ends = time.monotonic() + settings.DRAIN_SECONDS
         elif sig == signal.SIGINT:

@@ -27,13 +27,13 @@ def run_worker() -> None:
 
 
 def _stop_if_idle(**_: object) -> None:
-    """Celery would first sit out its polling interval. A task that it has fetched and not begun must be put back."""
+    """Exits at once if no task is fetched. Celery would first sit out its polling interval."""
     if not reserved_requests:
         os._exit(0)
 
 
 def _keep_beating() -> None:
-    """Celery's own `--beat` costs a second process, and nothing restarts that when a database outage ends it."""
+    """Runs beat, and restarts it after a database outage. Celery's `--beat` would cost a second process."""
     while True:
         try:
             Service(app, scheduler_cls=app.conf.beat_scheduler).start()

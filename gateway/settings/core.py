@@ -11,7 +11,7 @@ from django.core.exceptions import ImproperlyConfigured
 from platformdirs import user_data_path
 
 from gateway.settings.database import database
-from gateway.settings.environment import seconds, text
+from gateway.settings.environment import seconds, text, whole_number
 
 django_stubs_ext.monkeypatch()
 
@@ -42,6 +42,7 @@ ADMIN_PASSWORD = text("TURNOUT_ADMIN_PASSWORD")
 REDIS_URL = text("REDIS_URL")
 KEEPALIVE_SECONDS = seconds("TURNOUT_KEEPALIVE_SECONDS", 14)
 DRAIN_SECONDS = seconds("TURNOUT_DRAIN_SECONDS", 25)
+LOG_RETENTION_DAYS = whole_number("TURNOUT_LOG_RETENTION_DAYS", 30, 1, 36_500)
 
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 

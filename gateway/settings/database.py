@@ -36,7 +36,7 @@ def database(url: str, home: Path) -> dict[str, Any]:
 
 
 def _parsed(url: str) -> dict[str, Any]:
-    """By PostgreSQL's own library, so that a URL which works in `psql` means the same here."""
+    """Parses the URL with PostgreSQL's own library, so that it means what it does in `psql`."""
     from psycopg import ProgrammingError  # a gateway on SQLite should not pay for the import
     from psycopg.conninfo import conninfo_to_dict
 

@@ -15,3 +15,10 @@ def seconds(name: str, default: float) -> float:
         if 0 < (value := float(text(name) or default)) < float("inf"):
             return value
     raise ImproperlyConfigured(f"{name} must be a number of seconds above 0, not {text(name)!r}.")
+
+
+def whole_number(name: str, default: int, least: int, most: int) -> int:
+    given = text(name) or str(default)
+    if not (given.isdecimal() and least <= int(given) <= most):
+        raise ImproperlyConfigured(f"{name} must be a whole number from {least} to {most}, not {given!r}.")
+    return int(given)

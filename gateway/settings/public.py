@@ -21,7 +21,7 @@ _url = _origin(_given) if (_given := text("TURNOUT_PUBLIC_URL")) else URL()
 PUBLIC_URL = str(_url)
 PUBLIC_HOST = _url.raw_host
 CSRF_TRUSTED_ORIGINS = [PUBLIC_URL] if PUBLIC_URL else []
-# `gateway.server.door` checks the host instead, because this list cannot say "any IP address".
+# `gateway.edge.admin_guard` checks the host instead, because this list cannot say "any IP address".
 ALLOWED_HOSTS = ["*"]
 
 # Turnout speaks no TLS, so an https URL means that a proxy is in front.

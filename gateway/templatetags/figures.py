@@ -10,7 +10,7 @@ register = template.Library()
 
 @register.filter
 def usd(amount: float | None, unpriced: int = 0) -> str:
-    """`unpriced` counts the requests that `amount` leaves out, because their price is unknown."""
+    """Formats an amount. `unpriced` counts the requests that it leaves out, because their price is unknown."""
     if amount is None or (unpriced and not amount):
         return "unknown"
     if 0 < amount < 0.01:
@@ -37,7 +37,7 @@ def milliseconds(duration: float | None) -> str:
 
 @register.filter
 def time_left(until: datetime) -> str:
-    """Empty once it has passed."""
+    """The time until a moment, in words. It is empty once the moment has passed."""
     seconds = (until - timezone.now()).total_seconds()
     if seconds <= 0:
         return ""

@@ -34,13 +34,13 @@ class Text(Value, frozen=True):
 
 
 class Refusal(Value, frozen=True):
-    """Only in replies. In a request's history a refusal is plain text."""
+    """A model's refusal, in a reply. In a request's history a refusal is plain text."""
 
     text: str
 
 
 class Media(Value, frozen=True):
-    """Exactly one of `data` (standard base64) and `url` is set. Inline media always has a media type."""
+    """An attachment, with either `data` (standard base64) or `url`. Inline media always has a media type."""
 
     kind: MediaKind
     media_type: str | None = None
@@ -67,7 +67,7 @@ class Media(Value, frozen=True):
 
 
 class Reasoning(Value, frozen=True):
-    """`state` is the issuer's opaque data (a signature, encrypted content) and means nothing to anyone else.
+    """A model's reasoning. `state` is its issuer's opaque data, such as a signature, and is of no use to others.
 
     State that a protocol attaches to another part stands in a text-less Reasoning just before that part.
     """
@@ -102,7 +102,7 @@ Part = Text | Refusal | Media | Reasoning | ToolCall | ToolResult | Native
 
 
 class Message(Value, frozen=True):
-    """Tool results are parts of user messages. The `developer` role is `system`."""
+    """One turn. Tool results are parts of user messages, and the `developer` role is `system`."""
 
     role: Role
     parts: tuple[Part, ...]
@@ -120,7 +120,7 @@ class Tool(Value, frozen=True):
 
 
 class ToolChoice(Value, frozen=True):
-    """With `names`, the model may call only those tools."""
+    """Whether the model may or must call a tool. With `names`, it may call only those."""
 
     mode: Literal["auto", "none", "required"]
     names: tuple[str, ...] = ()
@@ -174,7 +174,7 @@ class Conversation(Value, frozen=True):
     dropped: tuple[str, ...] = ()  # the client's settings and provider-run tools that have no neutral form
 
     def offered_tools(self) -> Sequence[Tool]:
-        """Few servers take a list of allowed tools. Declaring only those tools means the same."""
+        """The tools to declare: only the allowed ones, since few servers take a separate list of those."""
         choice = self.tool_choice
         if choice is None or not choice.names or choice.forced:
             return self.tools

@@ -1,4 +1,15 @@
-"""The half of a reply decoder that all protocols share: it orders parts and keeps the facts a verdict needs."""
+"""The half of a reply decoder that all protocols share. It turns a protocol's events into neutral ones.
+
+How it works:
+
+- A protocol's `feed` reads one upstream event, and calls `text`, `reasoning`, `open_call`, `arguments` and the like.
+- At most one part is open (`_open`), and its text gathers in `_pieces`. Content of another kind closes it and opens
+  the next. So `events` always reads Start, then PartStart, Delta... and PartEnd for each part, then Finish.
+- Upstreams may interleave parallel tool calls. While the open call's arguments are not yet whole JSON, other content
+  is queued in `_deferred`, and the arguments of queued calls in `_held`. `_catch_up` replays the queue.
+- `feed` also sets the facts that the verdict needs: `has_content` commits the attempt, `ending` holds frames back,
+  `complete` says that the terminal came, and `normal_end` that it was the ordinary one.
+"""
 
 import math
 import secrets
@@ -62,7 +73,7 @@ class Decoder(ABC):
     def feed(self, payload: Json) -> None: ...
 
     def done(self) -> None:  # noqa: B027
-        """A `[DONE]` line has come, or the end of a whole body."""
+        """Notes that a `[DONE]` line has come, or the end of a whole body."""
 
     def close(self) -> Finish:
         """Ends the events. Only a reply that reached its terminal has a Finish."""
@@ -80,7 +91,7 @@ class Decoder(ABC):
         return finish
 
     def omitted(self) -> list[Json]:
-        """Once closed: the events that the upstream left out, and that its protocol's own clients need."""
+        """The events that the upstream left out and its protocol's own clients need. Call it after `close`."""
         return []
 
     def text(self, piece: str) -> None:
@@ -106,7 +117,7 @@ class Decoder(ABC):
         return self._end()
 
     def open_call(self, key: Hashable, call_id: str | None, name: str) -> None:
-        """`key` is whatever the protocol's later events know this call by."""
+        """Starts a tool call. `key` is whatever the protocol's later events know this call by."""
         if not name or type(name) is not str:
             raise BadGeneration("a tool call has no name")
         self.has_content = True
@@ -117,7 +128,7 @@ class Decoder(ABC):
         return self._begin(call, key)
 
     def grow_name(self, key: Hashable, piece: str) -> None:
-        """A server may send the next piece of the name, or all of it so far."""
+        """Extends a call's name. A server may send the next piece of it, or all of it so far."""
         if (call := self._unannounced) and key == self._open_key:
             name = piece if piece.startswith(call.name) else call.name + piece
             self._open = self._unannounced = replace(call, name=name)

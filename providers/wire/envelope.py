@@ -16,7 +16,10 @@ _read = msgspec.json.Decoder(tuple[Reasoning, ...]).decode
 
 
 def seal(parts: Sequence[Reasoning]) -> str:
-    """The text goes in too: clients drop or reflow visible reasoning, and a signature covers the exact words."""
+    """Packs reasoning into an envelope.
+
+    The text goes in too, as clients reflow it and a signature covers it exactly.
+    """
     return base64.b64encode(_MAGIC + dumps(parts)).decode()
 
 
@@ -25,7 +28,7 @@ def is_sealed(opaque: object) -> bool:
 
 
 def unseal(opaque: object) -> tuple[Reasoning, ...]:
-    """Nothing, for a provider's own signature or a damaged envelope."""
+    """The reasoning in an envelope. A provider's own signature or a damaged envelope gives none."""
     if not is_sealed(opaque):
         return ()
     try:

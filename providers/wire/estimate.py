@@ -7,7 +7,7 @@ _STRIDE = 4096
 
 
 def estimate_tokens(body: bytes) -> int:
-    """Base64 counts as one attachment, not by its length. It is a long string that has no space and no escape."""
+    """Estimates a request's tokens from its size. A long base64 string counts as one attachment."""
     text_bytes, attachments, at = len(body), 0, _STRIDE
     while at < len(body):
         if body.find(b" ", at, at + 256) < 0:

@@ -11,7 +11,7 @@ Reason = Literal["stop", "tool_calls", "length", "content_filter", "other"]
 
 
 class Usage(Value, frozen=True):
-    """Disjoint buckets. None is "not reported", which is not zero."""
+    """Token counts that do not overlap. None means "not reported", which is not zero."""
 
     input: int | None = None
     cache_read: int | None = None
@@ -29,7 +29,7 @@ class Usage(Value, frozen=True):
         cache_write: object = None,
         reasoning: object = None,
     ) -> "Usage":
-        """From totals that include their breakdowns. A breakdown that exceeds its total is not believed."""
+        """Usage from totals that include their breakdowns. A breakdown that exceeds its total is ignored."""
         fresh, output = count(all_input), count(all_output)
         read, written, thought = count(cache_read), count(cache_write), count(reasoning)
         if fresh is None or (read or 0) + (written or 0) > fresh:
@@ -70,7 +70,7 @@ class Start(Value, frozen=True):
 
 
 class PartStart(Value, frozen=True):
-    """Text, Refusal, Reasoning and ToolCall start empty and grow by deltas. Media and Native come whole."""
+    """Opens a part. Text, Refusal, Reasoning and ToolCall grow by deltas; Media and Native come whole."""
 
     part: Part
 
@@ -82,7 +82,7 @@ class Delta(Value, frozen=True):
 
 
 class PartEnd(Value, frozen=True):
-    """Carries the whole part. A call that was given no arguments has "{}", and a delta has said so."""
+    """Closes a part, and carries it whole. A call that was given no arguments has "{}", sent as a delta too."""
 
     part: Part
 

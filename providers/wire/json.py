@@ -53,7 +53,7 @@ def is_too_deep(value: Json) -> bool:
 
 
 def object_at(value: Json, name: str) -> Json:
-    """An empty object in place of one that is missing or malformed."""
+    """The object in a field, or an empty one if the field is missing or malformed."""
     return found if isinstance(found := value.get(name), dict) else {}
 
 

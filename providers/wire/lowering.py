@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from providers.wire.conversation import Conversation, Media, Message, Part, Reasoning, Text, ToolCall, ToolResult
 from providers.wire.errors import InvalidRequest
 from providers.wire.protocol import Destination, Protocol
-from providers.wire.tool_names import digest, legal_id, legal_name
+from providers.wire.tool_names import CallIds, legal_name
 
 NO_RESULT = "No result was supplied for this tool call."
 NOTHING_SAID = "(empty)"
@@ -48,14 +48,13 @@ def is_text_document(media: Media) -> bool:
 class _Lowering:
     def __init__(self, protocol: Protocol, destination: Destination) -> None:
         self.protocol, self.destination, quirks = protocol, destination, destination.quirks
-        self.id_shape = protocol.tool_rules.id_shape(quirks.tool_ids)
+        self.ids = CallIds(protocol.tool_rules.id_shape(quirks.tool_ids))
         self.keep_leading_system = quirks.leading_system == "keep"
         self.keep_late_system = quirks.late_system == "keep" or (
             quirks.late_system == "auto" and protocol.has_late_system
         )
         self.messages: list[Message] = []
         self.renamed: dict[str, str] = {}
-        self.used_ids: dict[str, int] = {}
         self.in_prompt = True
         # The turn being gathered: the assistant's parts, its calls' results, and what else came before the next turn.
         self.reply: list[Part] = []
@@ -97,7 +96,7 @@ class _Lowering:
         self.caller_spoke = False
 
     def fill_silence(self) -> None:
-        """A caller's turn that held nothing is still a turn."""
+        """Adds a placeholder user message if the caller's last turn was empty."""
         for message in reversed(self.messages):
             if message.role == "user":
                 return
@@ -122,11 +121,7 @@ class _Lowering:
                 yield part
 
     def call(self, given: ToolCall) -> ToolCall:
-        call_id = legal_id(given.id, self.id_shape)
-        repeats = self.used_ids[call_id] = self.used_ids.get(call_id, -1) + 1
-        if repeats:  # some servers number their calls from zero in every turn
-            call_id = digest(f"{call_id}#{repeats}")
-        call = ToolCall(call_id, self.tool_name(given.name), given.arguments or "{}", given.cache)
+        call = ToolCall(self.ids.of_call(given.id), self.tool_name(given.name), given.arguments or "{}", given.cache)
         self.calls.append(call)
         self.unanswered.setdefault(given.id, []).append(call)
         return call
@@ -186,7 +181,7 @@ def split_media(result: ToolResult) -> tuple[ToolResult, list[Media]]:
 
 
 def _as_text(document: Media) -> Text:
-    """Planning lets through only text documents among the media that a protocol does not carry."""
+    """An inline text document as text. Planning rules out any other media that the protocol cannot carry."""
     try:
         text = base64.b64decode(document.data or "").decode(errors="replace")
     except (binascii.Error, ValueError):

@@ -1,29 +1,36 @@
-"""What each protocol subpackage provides, as a client's protocol and as an upstream's."""
+"""What each protocol's package provides: `Protocol` to call an upstream, and `ClientProtocol` to serve clients too."""
 
+import typing
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 import msgspec
 
-from providers.wire.conversation import Conversation, Media, OutputFormat, Part, Reasoning, Thinking, Value
+from providers.wire.conversation import SAMPLING, Conversation, Media, OutputFormat, Part, Reasoning, Thinking, Value
 from providers.wire.decoder import Decoder
 from providers.wire.errors import Problem
-from providers.wire.events import Delta, Event, Finish, PartEnd, PartStart, Start
-from providers.wire.json import Json
+from providers.wire.events import Delta, Event, Finish, PartEnd, PartStart, Start, Usage
+from providers.wire.json import Json, without
 from providers.wire.quirks import LimitedQuirks, Quirks
+from providers.wire.sse import SseFramer
 from providers.wire.tool_names import ToolRules
 
 # A stream event: its JSON, and the upstream's own bytes for it if it is only being relayed.
 Frame = tuple[Json, bytes | None]
 # One assistant turn's reasoning: what came before its text, then what came before each of its tool calls.
-Thoughts = tuple[tuple[Reasoning, ...], ...]
+TurnReasoning = tuple[tuple[Reasoning, ...], ...]
 # The reasoning that a Chat client could not carry, by the index of its assistant message.
-Recalled = Mapping[int, Thoughts]
+CachedReasoning = Mapping[int, TurnReasoning]
+_NOT_COUNTED = (
+    *("stream", "max_tokens", "max_output_tokens", "store", "include"),
+    *("stop_sequences", "prompt_cache_key", "metadata", *SAMPLING),
+)
 
 
 class Outline(Value, frozen=True):
-    """The little that the gateway must know of any request, read without translating it."""
+    """What the gateway must know of any request, read without translating it."""
 
     opening: object  # the system prompt and first user message: JSON that stays the same as the conversation grows
     prefill: str | None = None  # the place of a final assistant message
@@ -55,14 +62,14 @@ class Destination(msgspec.Struct, gc=False):
         if adjustment not in self.adjusted:
             self.adjusted.append(adjustment)
 
-    def clamp(self, field: str, limit: int | None) -> int | None:
+    def clamp(self, name: str, limit: int | None) -> int | None:
         if limit and self.max_output_tokens and limit > self.max_output_tokens:
-            self.note(f"clamped {field} to {self.max_output_tokens}")
+            self.note(f"clamped {name} to {self.max_output_tokens}")
             return self.max_output_tokens
         return limit
 
     def effort(self, thinking: Thinking, nearest: Mapping[str, str]) -> str | None:
-        """`nearest` gives a stand-in for each level that the protocol lacks."""
+        """The effort level to send. `nearest` gives a stand-in for each level that the protocol lacks."""
         effort = thinking.as_effort()
         if effort is None or effort not in nearest:
             return effort
@@ -113,7 +120,7 @@ class Encoder(ABC):
     def finish(self, finish: Finish) -> Sequence[Json]: ...
 
 
-class Outlet(ABC):
+class StreamWriter(ABC):
     """Writes one client's stream. It sees keep-alives first, if any, and then the frames of one attempt only."""
 
     media_type = "text/event-stream; charset=utf-8"
@@ -140,31 +147,86 @@ class Outlet(ABC):
         return reply_id
 
 
-@dataclass(frozen=True, kw_only=True)
+class Framer(typing.Protocol):
+    """Splits a stream's bytes into events. An event is its name, which may be empty, and its JSON."""
+
+    def feed(self, chunk: bytes) -> list[tuple[bytes, bytes]]: ...
+
+    def close(self) -> list[tuple[bytes, bytes]]: ...
+
+
+class SideCall(NamedTuple):
+    """A request that is not a generation, such as one for embeddings."""
+
+    path: str
+    body: Json
+    # Checks the reply, and returns the client's version of it (None if it is the same) with the usage.
+    convert: Callable[[Json], tuple[Json | None, Usage]]
+
+
+class TokenCount(NamedTuple):
+    """How a protocol counts a request's tokens."""
+
+    request: Callable[[Json, str], tuple[str, Json]]  # the path and body, given a generation's body and the model
+    field: str  # where the reply has the count
+
+
+def counting_at(path: str) -> TokenCount:
+    """A count that takes the generation's own body, less its settings for the reply."""
+    return TokenCount(lambda body, model: (path, without(body, *_NOT_COUNTED)), "input_tokens")
+
+
+def read_model_names(reply: Any) -> list[str]:
+    """The names in a model list. Gemini's list is `models`, Together's is a bare array, and the rest are `data`."""
+    if isinstance(reply, dict) and "data" not in reply:
+        return [entry["name"].removeprefix("models/") for entry in reply["models"]]
+    entries = reply if isinstance(reply, list) else reply["data"] or []  # Ollama's is null with no model pulled
+    return [entry["id"].strip() for entry in entries]
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
 class Protocol:
-    """No function here changes its arguments."""
+    """All that it takes to call an upstream in one protocol. No function here changes its arguments."""
 
     name: str
+    label: str
 
-    # As the client's protocol.
-    outline: Callable[[Json], Outline]  # raises InvalidRequest
-    read_request: Callable[[Json, Recalled], Conversation]  # raises InvalidRequest or Unsupported
-    append_exchange: Callable[[Json, str, str], Json]  # one more assistant message and one more user message
-    override_sampling: Callable[[Json, Json], Json]  # by the names in SAMPLING
-    encoder: Callable[[Conversation], Encoder]
-    outlet: Callable[[str, Outline], Outlet]
-    error_body: Callable[[Problem], Json]
-    model_list: Callable[[Sequence[str]], Json]
+    # HTTP. Paths follow the versioned base URL.
+    path: Callable[[str, bool], str]  # of a generation, given the model and whether to stream
+    path_pattern: str  # matches that path at the end of a URL that an operator pasted
+    default_version: str = ""  # what the protocol's SDKs add to a base URL that has no version
+    key_header: str = "bearer"
+    headers: Mapping[str, str] = field(default_factory=dict)  # sent with every request
+    framer: Callable[[], Framer] = SseFramer
 
-    # As the upstream's protocol.
-    path: Callable[[str, bool], str]  # after the versioned base URL, given the model and whether to stream
-    forward: Callable[[Json, Recalled, Destination], Json]  # a body of this same protocol, patched
+    # Generation.
     write_request: Callable[[Conversation, Destination], Json]  # from a lowered conversation
     carries: Callable[[Media], bool]
     tool_rules: ToolRules
     has_late_system: bool
     decoder: Callable[[str, str], Decoder]
+    unfold: Callable[[Json], Sequence[Json]]  # a whole reply as stream events, with no terminal that it did not have
 
-    # Between a whole reply and its stream events, losing nothing.
-    fold: Callable[[Sequence[Json]], Json]
-    unfold: Callable[[Json], Sequence[Json]]  # invents no terminal that the body did not have
+    # Other calls.
+    models_path: str = "/models"
+    read_models: Callable[[Any], list[str]] = read_model_names
+    token_count: TokenCount | None = None
+    embeddings: Callable[[Json, Destination], SideCall] | None = None  # from a request in OpenAI's form
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class ClientProtocol(Protocol):
+    """A protocol that clients may speak too."""
+
+    outline: Callable[[Json], Outline]  # raises InvalidRequest
+    read_request: Callable[[Json, CachedReasoning], Conversation]  # raises InvalidRequest or Unsupported
+    forward: Callable[[Json, CachedReasoning, Destination], Json]  # the body, patched for an upstream of this protocol
+    forwarded_headers: tuple[str, ...] = ()  # the client's headers that go with a forwarded body
+    append_exchange: Callable[[Json, str, str], Json]  # one more assistant message and one more user message
+    override_sampling: Callable[[Json, Json], Json]  # by the names in SAMPLING
+
+    encoder: Callable[[Conversation], Encoder]
+    fold: Callable[[Sequence[Json]], Json]  # stream events as a whole reply
+    stream_writer: Callable[[str, Outline], StreamWriter]
+    error_body: Callable[[Problem], Json]
+    model_list: Callable[[Sequence[str]], Json]

@@ -18,7 +18,7 @@ ErrorKind = Literal[
 
 
 class Quirks(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    """The descriptions are the admin's help texts."""
+    """Every quirk, with its default. The descriptions are the admin's help texts."""
 
     merge_messages: Annotated[
         bool, Meta(description="Chat: join adjacent system messages, and adjacent user messages, for strict templates.")

@@ -1,4 +1,4 @@
-"""An upstream's bytes in, the client's frames out. A stream and a whole reply take the same road."""
+"""Turns an upstream's bytes into frames for the client. A whole reply is unfolded and read like a stream."""
 
 import msgspec
 
@@ -6,8 +6,7 @@ from providers.wire.decoder import Decoder
 from providers.wire.errors import Garbled, UpstreamError
 from providers.wire.events import Finish
 from providers.wire.json import dumps, loads
-from providers.wire.protocol import Frame, Protocol
-from providers.wire.sse import Framer
+from providers.wire.protocol import ClientProtocol, Frame, Protocol
 from providers.wire.translator import Translator
 
 MAX_REPLY_BYTES = 64 * 1024 * 1024
@@ -16,7 +15,7 @@ UNREADABLE = (msgspec.DecodeError, RecursionError, LookupError, TypeError, Attri
 
 
 class ReplyReader:
-    """Raises Garbled, UpstreamError, or Unsupported if the client's protocol cannot express the reply."""
+    """Reads one reply. Raises Garbled, UpstreamError, or Unsupported if the client's protocol cannot carry it."""
 
     def __init__(self, protocol: Protocol, decoder: Decoder, translator: Translator | None) -> None:
         self.decoder = decoder
@@ -26,7 +25,7 @@ class ReplyReader:
         self.events_read = 0
         self.is_stream: bool | None = None  # known from the first byte, as content types are often wrong
         self._protocol, self._translator = protocol, translator
-        self._framer = Framer()
+        self._framer = protocol.framer()
         self._whole = bytearray()
         self._held = 0
 
@@ -52,7 +51,7 @@ class ReplyReader:
         return taken
 
     def close(self, *, assume_terminal: bool = False) -> Finish:
-        """No more bytes will come."""
+        """Reads what is left, once no more bytes will come, and returns how the reply finished."""
         if not self.is_stream:
             self._read_whole()
         elif last := self._framer.close():
@@ -74,7 +73,7 @@ class ReplyReader:
             raise Garbled(f"the reply cannot be read ({_cause(error)})") from error
         return finish
 
-    def fold_for(self, client: Protocol) -> None:
+    def fold_for(self, client: ClientProtocol) -> None:
         """Makes `body` of the frames, for a client that did not ask for a stream."""
         try:
             self.body = self.body or dumps(client.fold([payload for payload, _ in self.frames]))
@@ -126,5 +125,5 @@ class ReplyReader:
 
 
 def _cause(error: Exception) -> str:
-    """Never the offending value: this goes into the log, and replies do not."""
+    """Why a reply is unreadable, without the offending value: this goes into the log, and replies do not."""
     return str(error) if isinstance(error, msgspec.DecodeError) else "it is not in the protocol's shape"

@@ -10,7 +10,7 @@ from providers.wire.conversation import Conversation, Text
 from providers.wire.errors import InvalidRequest, Problem, Unsupported
 from providers.wire.json import Json, without
 from providers.wire.lowering import is_text_document, lower
-from providers.wire.protocol import Destination, Outline, Protocol, Recalled
+from providers.wire.protocol import CachedReasoning, ClientProtocol, Destination, Outline, Protocol
 from providers.wire.quirks import Quirks
 from providers.wire.translator import Translator
 
@@ -20,17 +20,19 @@ _MAX_NAMED = 40
 
 @dataclass
 class Request:
-    """Every attempt is rendered afresh from it."""
+    """A parsed request in the client's protocol. Every attempt is rendered afresh from it."""
 
-    protocol: Protocol
+    protocol: ClientProtocol
     body: Json
     stream: bool
     outline: Outline
     headers: Mapping[str, str] = field(default_factory=dict)  # the client's, lower-cased
-    recalled: Recalled = field(default_factory=dict)
+    cached_reasoning: CachedReasoning = field(default_factory=dict)
 
     @classmethod
-    def read(cls, protocol: Protocol, body: Json, stream: bool, headers: Mapping[str, str] | None = None) -> "Request":
+    def read(
+        cls, protocol: ClientProtocol, body: Json, stream: bool, headers: Mapping[str, str] | None = None
+    ) -> "Request":
         """Refuses a conversation that does not end with the caller's turn."""
         for name in _COUNTS:
             if type(count := body.get(name)) is float and count.is_integer():  # JSON has one kind of number
@@ -50,7 +52,7 @@ class Request:
         return replace(self, body=self.protocol.override_sampling(self.body, settings)) if settings else self
 
     def words(self) -> object:
-        """What it says, however it is spelled, streamed or tuned."""
+        """The conversation's content, which stays the same whatever the protocol, streaming and sampling settings."""
         if isinstance(conversation := self._neutral, Problem):
             return self.body
         parts = (part for message in conversation.messages for part in message.parts)
@@ -59,13 +61,13 @@ class Request:
     def release(self) -> None:
         """Frees the body, which no attempt needs after the commit, for all who still hold the request."""
         self.body.clear()
-        self.recalled, self.outline = {}, structs.replace(self.outline, opening=None)
+        self.cached_reasoning, self.outline = {}, structs.replace(self.outline, opening=None)
         vars(self).pop("_neutral", None)
 
     @cached_property
     def _neutral(self) -> Conversation | Problem:
         try:
-            return self.protocol.read_request(self.body, self.recalled)
+            return self.protocol.read_request(self.body, self.cached_reasoning)
         except Problem as problem:
             return problem.with_traceback(None)
 
@@ -93,7 +95,9 @@ class Request:
     def render(self, protocol: Protocol, destination: Destination) -> tuple[Json, Translator | None]:
         """The upstream's body, and the translator for its reply unless it can be relayed. Needs no `obstacle`."""
         if protocol is self.protocol:
-            return with_field_quirks(protocol.forward(self.body, self.recalled, destination), destination), None
+            return with_field_quirks(
+                self.protocol.forward(self.body, self.cached_reasoning, destination), destination
+            ), None
         conversation = self._neutral
         if isinstance(conversation, Problem):
             raise conversation
@@ -123,7 +127,7 @@ def with_field_quirks(body: Json, destination: Destination) -> Json:
 
 
 def _without_path(value: Json, path: str) -> Json:
-    """`value` itself if it has no such field. In a list of words, the rest of the path is a word to leave out."""
+    """`value` without a field, or itself if it has none. In a list of words, the path's end is a word to drop."""
     name, _, rest = path.partition(".")
     if name not in value:
         return value

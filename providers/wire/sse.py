@@ -9,8 +9,8 @@ _CR, _LF = b"\r\n"  # as numbers, which `in` finds several times faster
 _FALSE_LINE_BREAKS = {chr(code).encode(): b"\\u%04x" % code for code in (0x85, 0x2028, 0x2029)}
 
 
-class Framer:
-    """Gives the same events however the bytes are split. An event is its name (often empty) and its data."""
+class SseFramer:
+    """Splits server-sent events into names and data, with the same result however the bytes arrive."""
 
     def __init__(self) -> None:
         self._unfinished = bytearray()

@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+from collections import deque
 
 from providers.wire.conversation import Value
 
@@ -17,13 +18,40 @@ class ToolRules(Value, frozen=True):
         return _ID_SHAPES.get(quirk, self.call_id)
 
 
-def legal_id(call_id: str, shape: re.Pattern[str]) -> str:
-    """Nine letters and digits suit every target."""
-    return call_id if shape.fullmatch(call_id) else digest(call_id)
+class CallIds:
+    """Gives one conversation's tool calls ids that are legal and unique. Feed it the calls and results in order.
+
+    Some servers number their calls from zero in every turn, so an id may come again. A result answers the earliest
+    unanswered call of the latest turn that used its id.
+    """
+
+    def __init__(self, shape: re.Pattern[str]) -> None:
+        self._shape = shape
+        self._repeats: dict[str, int] = {}
+        self._open: dict[str, deque[str]] = {}
+
+    def of_call(self, given: str) -> str:
+        call_id = self._legal(given)
+        repeats = self._repeats[call_id] = self._repeats.get(call_id, -1) + 1
+        if repeats:
+            call_id = digest(f"{call_id}#{repeats}")
+        self._open.setdefault(given, deque()).append(call_id)
+        return call_id
+
+    def of_result(self, given: str) -> str:
+        waiting = self._open.get(given)
+        return waiting.popleft() if waiting else self._legal(given)
+
+    def start_turn(self) -> None:
+        """Starts an assistant turn. Earlier calls that are still unanswered take no later call's result."""
+        self._open.clear()
+
+    def _legal(self, given: str) -> str:
+        return given if self._shape.fullmatch(given) else digest(given)  # nine letters and digits suit every target
 
 
 def legal_name(name: str, shape: re.Pattern[str]) -> str:
-    """Keeps as much as it can, since the model reads the name."""
+    """A name that the target takes. It keeps as much of the original as it can, since the model reads it."""
     if shape.fullmatch(name):
         return name
     readable = re.sub(r"[^A-Za-z0-9_-]", "_", name)[-53:]

@@ -7,12 +7,12 @@ from msgspec.structs import replace
 from providers.wire.conversation import Conversation, Native, Part, Reasoning, Text, ToolCall
 from providers.wire.decoder import Decoder
 from providers.wire.events import Event, PartEnd, PartStart
-from providers.wire.protocol import Destination, Frame, Protocol
+from providers.wire.protocol import ClientProtocol, Destination, Frame
 
 
 class Translator:
     def __init__(
-        self, client: Protocol, conversation: Conversation, renamed: Mapping[str, str], destination: Destination
+        self, client: ClientProtocol, conversation: Conversation, renamed: Mapping[str, str], destination: Destination
     ) -> None:
         self._encode = client.encoder(conversation).encode
         self._renamed, self._destination = renamed, destination

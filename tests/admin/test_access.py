@@ -15,8 +15,8 @@ from evidence.models import RequestLog
 from gateway.config import apply_config
 from gateway.models import ClientKey
 from providers.models import Connection, Cooldown, Lockout, ModelProfile
+from tests.admin.helpers import request_row
 from tests.admin.pages import COMBOS, CONNECTIONS, KEYS, LOG, PROFILES, TOKENS, USAGE, Page, saved, submit, text
-from tests.admin.test_traffic import request_row
 
 BUTTONS = {
     f"{CONNECTIONS}{{}}/test/": (Connection, "change_connection"),

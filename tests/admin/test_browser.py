@@ -1,9 +1,11 @@
-"""A newcomer's first visit, in Chromium, to a real `serve`."""
+"""A newcomer's first observation, in Chromium, to a real `serve`."""
+
+from functools import partial
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from tests.support.clients import Client
+from tests.support.clients import Client, http_client
 from tests.support.process import ADMIN_PASSWORD, GatewayProcess
 from tests.support.services import require_program
 from tests.support.upstream import Error, wait_until
@@ -52,7 +54,10 @@ def test_from_the_first_login_to_a_probe_schedule(page, upstream):
     connect(page, upstream)
     make_combo(page)
     secret = make_key(page)
-    assert "Hello from upstream." in Client("chat", page.url.partition("/admin")[0], secret).post("smart").text
+    client = Client("chat", page.url.partition("/admin")[0], secret)
+    listing = partial(http_client().get, f"{client.base_url}/v1/models", headers={"x-api-key": secret})
+    wait_until(lambda: listing().is_success, 1)  # a new key works within a second
+    assert "Hello from upstream." in client.post("smart").text
 
     follow(page, "Playground")
     page.get_by_label("Prompt", exact=True).fill("Hello?")

@@ -5,11 +5,10 @@ import pytest
 from combos.models import Combo
 from gateway.config import apply_config
 from providers.models import Connection
+from tests.admin.helpers import SEND, play
 from tests.admin.pages import COMBOS, CONNECTIONS, Page, saved, submit, text
 from tests.support.gateway import connection
 from tests.support.upstream import Cut, Error, Reply, Stall, wait_until
-
-SEND = "/admin/playground/send/"
 
 
 @pytest.fixture
@@ -88,11 +87,6 @@ def test_explain_gives_a_reason_for_every_place_and_sends_nothing(admin, live, g
     assert "2 a/small Moved back, since its context window is only 100" in plan
     assert "Left out a/blind The model takes no image Left out off/m The connection is disabled" in plan
     assert not upstream.requests
-
-
-def play(client, **form):
-    *pieces, last = map(json.loads, client.post(SEND, data={"model": "smart", "prompt": "Hi"} | form).iter_lines())
-    return "".join(piece["text"] for piece in pieces), last["report"]
 
 
 def test_the_playground_falls_over_like_live_traffic_and_is_logged(admin, live, gateway, upstream):

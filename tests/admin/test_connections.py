@@ -1,11 +1,11 @@
 import pytest
 from django.contrib.admin.models import LogEntry
-from django.utils import timezone
 
-from gateway.admin import quirks
+from gateway.admin.setup import quirks
 from providers.catalog import CATALOG
 from providers.models import Connection, Cooldown, ModelProfile
 from providers.wire.quirks import Quirks
+from tests.admin.helpers import hold
 from tests.admin.pages import CONNECTIONS, PROFILES, Page, saved, submit, text
 
 KEY = "made-up-credential"
@@ -19,11 +19,6 @@ def work(admin):
 
 def edit(connection):
     return f"{CONNECTIONS}{connection.pk}/change/"
-
-
-def hold(connection):
-    now = timezone.now()
-    return Cooldown.objects.create(connection=connection, since=now, until=now, category="x", reason="No credit.")
 
 
 def test_a_provider_and_a_key_are_enough(admin):
@@ -134,4 +129,5 @@ def test_an_adopted_override_shows_its_run_and_lasts_until_it_is_cleared(admin, 
     saved(admin, f"{PROFILES}{profile.pk}/change/", context_window="4096")
     assert "adopted from probe run 7" in text(admin, f"{PROFILES}{profile.pk}/change/")
     admin.post(f"{PROFILES}{profile.pk}/withdraw/")
-    assert ModelProfile.objects.get().quirks_in_force == {}
+    cleared = ModelProfile.objects.get()
+    assert cleared.quirks | cleared.adopted_quirks == {}

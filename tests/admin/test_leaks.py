@@ -10,8 +10,8 @@ from django.db import connection as database
 
 from gateway.api.urls import router
 from providers.models import Connection
+from tests.admin.helpers import SEND, play
 from tests.admin.pages import COMBOS, CONNECTIONS, KEYS, LOG, PROFILES, USAGE, Page, saved, submit
-from tests.admin.test_combos import SEND, play
 from tests.support.upstream import Error
 
 CREDENTIAL, HEADER = "plantedcredentialvalue", "plantedheadervalue"

@@ -11,14 +11,9 @@ from django.utils import timezone
 from evidence.models import DailyUsage, HourlyTraffic, ProbeRun, RequestLog
 from gateway.config import apply_config
 from gateway.server import first_run
+from tests.admin.helpers import request_row
 from tests.admin.pages import LOG, USAGE, Page, text
 from tests.support.upstream import Error
-
-
-def request_row(request_id, **fields):
-    usual = {"started_at": timezone.now(), "key": "app", "endpoint": "chat", "model": "smart", "status": 200}
-    flags = dict.fromkeys(["stream", "fell_back", "deduplicated", "estimated"], False)
-    return RequestLog(request_id=request_id, duration_ms=1, attempts=[], **usual | flags | fields)
 
 
 def hour(ago, **totals):

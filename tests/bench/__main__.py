@@ -1,4 +1,4 @@
-"""Measures Turnout and prints the figures as Markdown. A missed goal is reported; a wrong reply ends the run."""
+"""Measures Turnout and prints the figures as Markdown. A wrong reply ends the run."""
 
 import argparse
 import os

@@ -47,7 +47,7 @@ def suite(run):
             times = {path: _milliseconds(client, path) for path in PATHS}
     table = [[f"`{path}`", each[0], statistics.median(each[1:])] for path, each in times.items()]
     report.table(["Path", "First time (ms)", f"Median of the next {REPEATS} (ms)"], table)
-    report.goals(
+    report.figures(
         report.Goal("The slowest page or list, by its median", max(row[2] for row in table), GOAL_MS, unit=" ms")
     )
 

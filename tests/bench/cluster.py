@@ -55,7 +55,7 @@ def suite(run):
         installed.manage("drf_create_token", "admin")
         for node in cluster.nodes:
             node.settle()
-        report.goals(
+        report.figures(
             report.Goal(
                 f"A cooldown reaches the other node, slowest of {TRIALS}", _cooldown(cluster, scripted), 1, None, " s"
             ),

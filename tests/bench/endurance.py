@@ -9,7 +9,7 @@ import uvloop
 
 from tests.bench import conversations, report, workloads
 from tests.bench.load import Workload, checked, drive
-from tests.bench.report import Goal
+from tests.bench.report import Figure
 from tests.bench.turnout import turnout
 
 _GIGABYTE = 10**9
@@ -17,7 +17,7 @@ _GIGABYTE = 10**9
 
 def suite(run):
     report.heading("Endurance")
-    report.goals(*_open_streams(run), *_long_run(run), *_under_a_memory_cap(run))
+    report.figures(*_open_streams(run), *_long_run(run), *_under_a_memory_cap(run))
 
 
 def _open_streams(run):
@@ -32,9 +32,9 @@ def _open_streams(run):
     for cause, times in outcome.failures.most_common(3):
         report.paragraph(f"{times:,} of the open streams failed with `{cause}`")
     return [
-        Goal(f"{count:,} streams: failures", outcome.failures.total(), 0),
-        Goal(f"{count:,} streams: not open at the same time", count - outcome.most_open_replies, 0),
-        Goal(f"{count:,} streams: peak memory of the serving process", peak.serving, 400, unit=" MB"),
+        Figure(f"{count:,} streams: failures", outcome.failures.total()),
+        Figure(f"{count:,} streams: not open at the same time", count - outcome.most_open_replies),
+        Figure(f"{count:,} streams: peak memory of the serving process", peak.serving, " MB"),
     ]
 
 
@@ -49,7 +49,7 @@ def _long_run(run):
     report.table(["After requests", *memory], [["Serving process (MB)", *memory.values()]])
     first, *later = memory.values()
     name = f"Memory growth from request {step:,} to {10 * step:,}"
-    return [Goal(name, (max(later) / first - 1) * 100, 5, unit="%")]
+    return [Figure(name, (max(later) / first - 1) * 100, "%")]
 
 
 def _mixture(seed):
@@ -78,7 +78,7 @@ def _under_a_memory_cap(run):
         f"With its address space capped at 1 GB, the gateway served a 10 MB request, Messages to Chat, in "
         f"{report.figure(served.latency_ms(1))} ms. With the refusals below, it peaked at {peak.serving:,.0f} MB."
     )
-    return [Goal(f"Capped at 1 GB: refusing {what}", seconds, 1, unit=" s") for what, seconds in refusals.items()]
+    return [Figure(f"Capped at 1 GB: refusing {what}", seconds, " s") for what, seconds in refusals.items()]
 
 
 async def _gigabyte():

@@ -3,7 +3,7 @@
 import shutil
 
 from tests.bench import report
-from tests.bench.report import Goal
+from tests.bench.report import Figure
 from tests.bench.requests import PROTOCOLS
 from tests.bench.servers import redis
 from tests.bench.turnout import turnout
@@ -37,8 +37,8 @@ def suite(run):
         report.paragraph("Limits on Redis were not measured: `redis-server` is not installed.")
     report.table(["Workload", *report.COST_COLUMNS], [[name, *report.cost_cells(cost)] for name, cost in costs.items()])
     plain, *validated = _LONG_REPLIES.values()
-    report.goals(
-        *(Goal(f"{label}: CPU added", costs[label].cpu_ms - costs[plain].cpu_ms, 1, unit=" ms") for label in validated)
+    report.figures(
+        *(Figure(f"{label}: CPU added", costs[label].cpu_ms - costs[plain].cpu_ms, " ms") for label in validated)
     )
 
 

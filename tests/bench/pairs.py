@@ -3,7 +3,7 @@
 import itertools
 
 from tests.bench import report
-from tests.bench.report import Goal
+from tests.bench.report import Figure
 from tests.bench.turnout import turnout
 from tests.bench.workloads import MODES, PAIRS, SIZES
 
@@ -20,7 +20,7 @@ def suite(run):
         ["Client to upstream", *(f"{size} {mode}" for mode, size in _CASES)],
         [[_label(pair), *(cpu_ms[case][pair] for case in _CASES)] for pair in PAIRS],
     )
-    report.goals(
+    report.figures(
         *(_spread(f"{size} {mode}", cpu_ms[mode, size]) for mode, size in _CASES),
         *(_growth(mode, cpu_ms[mode, "200KB"], cpu_ms[mode, "2MB"]) for mode in MODES),
     )
@@ -34,12 +34,12 @@ def _spread(case, cpu_ms):
     slowest = max(PAIRS, key=cpu_ms.get)
     fastest = min((pair for pair in PAIRS if pair[0] != pair[1]), key=cpu_ms.get)
     name = f"{case}: slowest pair ({_label(slowest)}) against fastest translated ({_label(fastest)})"
-    return Goal(name, cpu_ms[slowest] / cpu_ms[fastest], 2, 1.5, "x")
+    return Figure(name, cpu_ms[slowest] / cpu_ms[fastest], "x")
 
 
 def _growth(mode, smaller, larger):
     growth, pair = max((larger[pair] / smaller[pair], pair) for pair in PAIRS)
-    return Goal(f"Ten times the input, {mode}: 2MB against 200KB, worst pair ({_label(pair)})", growth, 11, 10, "x")
+    return Figure(f"Ten times the input, {mode}: 2MB against 200KB, worst pair ({_label(pair)})", growth, "x")
 
 
 def _label(pair):

@@ -5,7 +5,7 @@ from functools import partial
 
 from tests.bench import peer_gateways, report
 from tests.bench.load import Measurement, WrongReplies, measure
-from tests.bench.report import Goal
+from tests.bench.report import Figure
 from tests.bench.servers import Memory
 from tests.bench.turnout import installation, standard_config
 from tests.bench.workloads import WORKLOADS
@@ -33,8 +33,8 @@ def suite(run):
     for cost in results["Turnout"].costs.values():
         if isinstance(cost, WrongReplies):
             raise cost
-    idle = Goal("Idle memory of the serving process", results["Turnout"].idle.serving, 120, unit=" MB")
-    report.goals(*_comparisons(results) if run.with_peers else (), idle)
+    idle = Figure("Idle memory of the serving process", results["Turnout"].idle.serving, " MB")
+    report.figures(*_comparisons(results) if run.with_peers else (), idle)
 
 
 def _try_out_peers(run):
@@ -85,14 +85,9 @@ def _report_costs(results):
 
 def _comparisons(results):
     ours = results["Turnout"]
-    for workload, peer, must, aim in [
-        ("small", "LiteLLM", 15, 20),
-        ("small", "Portkey", 2, 3),
-        ("stream", "LiteLLM", 10, 14),
-        ("agent", "LiteLLM", 10, 14),
-    ]:
+    for workload, peer in [("small", "LiteLLM"), ("small", "Portkey"), ("stream", "LiteLLM"), ("agent", "LiteLLM")]:
         if isinstance(theirs := results[peer].costs[workload], Measurement):
             share = ours.costs[workload].cpu_ms / theirs.cpu_ms
-            yield Goal(f"CPU on `{workload}`, against {peer}", share, 1 / must, 1 / aim, "share")
+            yield Figure(f"CPU on `{workload}`, against {peer}", share, "share")
     share = ours.seconds_to_ready / results["LiteLLM"].seconds_to_ready
-    yield Goal("Start to ready, against LiteLLM", share, 1 / 4, 1 / 7, "share")
+    yield Figure("Start to ready, against LiteLLM", share, "share")

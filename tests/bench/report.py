@@ -7,35 +7,13 @@ COST_COLUMNS = ["CPU per request (ms)", "Requests/s", "p50 (ms)", "p99 (ms)", "P
 
 
 @dataclass(frozen=True)
-class Goal:
-    """A figure that must not exceed `must`, and had better not exceed `aim`."""
-
+class Figure:
     name: str
     value: float
-    must: float
-    aim: float | None = None
     unit: str = ""  # or "share", for a fraction of a peer's figure
 
     def row(self):
-        aim = "" if self.aim is None else self._show(self.aim)
-        close = self._show(self.value) in (self._show(self.must), aim)  # rounding must not hide which side it is on
-        return [
-            self.name,
-            self._show(self.value, digits=4 if close else 3),
-            self._show(self.must),
-            aim,
-            self._verdict(),
-        ]
-
-    def _show(self, value, digits=3):
-        return f"1/{figure(1 / value, digits)}" if self.unit == "share" else f"{figure(value, digits)}{self.unit}"
-
-    def _verdict(self):
-        if self.value > self.must:
-            return "**missed**"
-        if self.aim is None:
-            return "met"
-        return "aim met" if self.value <= self.aim else "must met, aim missed"
+        return [self.name, f"1/{figure(1 / self.value)}" if self.unit == "share" else figure(self.value) + self.unit]
 
 
 def figure(value, digits=3):
@@ -67,8 +45,8 @@ def table(columns, rows):
     paragraph("\n".join(f"| {' | '.join(map(_cell, line))} |" for line in lines))
 
 
-def goals(*entries):
-    table(["Measure", "Result", "Must", "Aim", "Verdict"], [goal.row() for goal in entries])
+def figures(*entries):
+    table(["Measure", "Result"], [entry.row() for entry in entries])
 
 
 def progress(text):

@@ -1,15 +1,14 @@
 import asyncio
 
+import httpx
 import pytest
 from django.core.management import CommandError
-from yarl import URL
 
 from evidence.models import ProbeResult, ProbeRun, ProbeSchedule
 from evidence.probes.runs import open_run, queue_run
 from evidence.probes.transport import BudgetedTransport
 from evidence.tasks import run_probe, run_schedule
 from providers.models import Cooldown, Lockout, ModelProfile, Revision
-from providers.transport import Unreachable
 from tests.probes.helpers import KEY, connect, outcomes, probe, roles, run_on
 from tests.support.upstream import Error, Reset, dead_url
 
@@ -149,11 +148,11 @@ def test_names_for_one_target_collapse_and_split_at_the_first_slash(upstream):
 
 def test_the_budget_blocks_a_second_request(upstream):
     async def send_twice():
-        transport, url = BudgetedTransport(), URL(f"{upstream.base_url()}/models")
-        (await transport.open(url, {}, b"{}")).close()
-        with pytest.raises(Unreachable, match="budget"):
-            await transport.open(url, {}, b"{}")
-        await transport.close()
+        transport, request = BudgetedTransport(), httpx.Request("POST", f"{upstream.base_url()}/models", json={})
+        await (await transport.handle_async_request(request)).aclose()
+        with pytest.raises(httpx.ConnectError, match="budget"):
+            await transport.handle_async_request(request)
+        await transport.aclose()
         return transport.requests, transport.blocked
 
     assert asyncio.run(send_twice()) == (1, 1)

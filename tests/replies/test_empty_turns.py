@@ -3,10 +3,10 @@
 import threading
 
 import pytest
-from yarl import URL
+from httpx import URL
 
-from providers.transport import Transport
-from providers.urls import is_native
+from providers.empty_turns import is_native
+from providers.http.transport import ProviderTransport
 from tests.routing.helpers import both_ways, called, refusal, together, whys
 from tests.support.clients import TIDE, Call
 from tests.support.gateway import connection
@@ -48,14 +48,13 @@ LOOKALIKES = [
 def first(gateway, upstream):
     """Sets up a combo whose first target keeps its real URL. Only the socket that a request goes to is changed."""
 
-    class Diverted(Transport):
-        async def send(self, session, url, headers, body):
-            response = await super().send(session, URL(upstream.url).join(url.relative()), headers, body)
-            response.url = url
-            return response
+    class Diverted(ProviderTransport):
+        async def handle_async_request(self, request):
+            request.url = request.url.copy_with(scheme="http", host="127.0.0.1", port=upstream.port)
+            return await super().handle_async_request(request)
 
     async def divert():
-        await gateway.node.router.transport.close()
+        await gateway.node.router.transport.aclose()
         gateway.node.router.transport = Diverted()
 
     def set_up(fields, **settings):

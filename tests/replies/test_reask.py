@@ -6,7 +6,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from tests.replies.test_structured_output import DEPTH, with_schema
+from tests.replies.helpers import DEPTH, with_schema
 from tests.routing.helpers import called, refusal, whys
 from tests.support.clients import PROTOCOLS, Usage
 from tests.support.upstream import Cut, Error, Reply

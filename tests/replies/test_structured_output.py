@@ -4,16 +4,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from combos.structured.cost import fan_out
+from combos.checks.schema_cost import fan_out
+from tests.replies.helpers import DEPTH, with_schema
 from tests.routing.helpers import both_ways, called, refusal
 from tests.support.clients import PROTOCOLS, TIDE, Call
 from tests.support.upstream import Raw, Reply, wait_until
-
-DEPTH = {"type": "object", "properties": {"depth": {"type": "integer", "minimum": 1}}, "required": ["depth"]}
-
-
-def with_schema(schema):
-    return {"response_format": {"type": "json_schema", "json_schema": {"name": "answer", "schema": schema}}}
 
 
 @pytest.mark.parametrize("protocol", PROTOCOLS)

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from providers.classify import Source, classify, classify_body
+from providers.failures.classify import Source, classify, classify_body
 from providers.wire.quirks import Quirks
 
 SOURCE = Source("https://example.test/v1/chat/completions", Quirks(), ("made-up-credential",))

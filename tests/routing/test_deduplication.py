@@ -75,4 +75,4 @@ def test_it_is_cancelled_when_every_caller_has_gone(gateway, upstream, gate):
         wait_until(lambda: gateway.requests_read() == 2 and upstream.in_flight)
     wait_until(lambda: upstream.abandoned == 1)
     assert [row.status for row in gateway.log()] == [499, 499]
-    assert not len(gateway.node.shared_runs)
+    assert not len(gateway.node.deduplicator)

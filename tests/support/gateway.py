@@ -20,11 +20,11 @@ from evidence.models import RequestLog
 from gateway.asgi import application
 from gateway.config import apply_config
 from gateway.edge.application import Application
-from gateway.edge.http import HttpProtocol
-from gateway.node import Node
+from gateway.edge.http_protocol import HttpProtocol
+from gateway.runtime.node import Node
 from providers.clock import Clock
+from providers.http.transport import ProviderTransport
 from providers.models import Cooldown, Lockout
-from providers.transport import Transport
 from tests.support.clients import Client
 
 KEY = "tk-made-up-for-tests-0123456789"
@@ -56,7 +56,7 @@ def connection(name, upstream, protocol="chat", **fields):
 
 
 class Gateway:
-    def __init__(self, clock=None, make_transport=Transport):
+    def __init__(self, clock=None, make_transport=ProviderTransport):
         self.clock, self.make_transport = clock or SkippingClock(), make_transport
         self._thread = None
 

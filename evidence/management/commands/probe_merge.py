@@ -59,7 +59,7 @@ class Command(BaseCommand):
 
 
 def _writable(name: str) -> Path:
-    """Tried before any request is paid for. It leaves an earlier report as it is."""
+    """Checks, before any request is paid for, that the report can be written. An earlier report is kept."""
     file = Path(name).expanduser()
     try:
         existed = file.exists()

@@ -6,10 +6,10 @@ from django.core.management import BaseCommand, CommandError
 from django.db import connection, transaction
 
 from gateway.server import first_run
-from gateway.server.checks import check_redis
 from gateway.server.database import prepare, start_up_lock
 from gateway.server.listener import listen, local_url, raise_descriptor_limit
 from gateway.server.processes import run_node
+from gateway.server.redis_check import check_redis
 
 
 class Command(BaseCommand):

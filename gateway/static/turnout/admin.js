@@ -1,4 +1,4 @@
-// What every page may use: copy buttons, confirmations, forms that answer in place, and the model picker.
+// What every page may use: copy buttons, confirmations, forms that answer in place, and the model autocomplete.
 "use strict";
 
 document.addEventListener("click", async (event) => {
@@ -40,11 +40,11 @@ document.addEventListener("submit", async (event) => {
   buttons.forEach((button) => (button.disabled = false));
 });
 
-// <input data-picker="targets"> suggests combos and connection/model; "models" suggests one connection's models.
+// <input data-autocomplete="targets"> suggests combos and connection/model; "models" suggests one connection's models.
 async function suggest({ target: input }) {
-  if (!input.matches?.("input[data-picker]")) return;
+  if (!input.matches?.("input[data-autocomplete]")) return;
   const query = new URLSearchParams({ q: input.value });
-  if (input.dataset.picker === "models") {
+  if (input.dataset.autocomplete === "models") {
     query.set("connection", input.dataset.connection ?? input.form.elements.connection.value);
     if (!query.get("connection")) return;
   }
@@ -61,14 +61,14 @@ document.addEventListener("input", suggest);
 
 document.addEventListener("DOMContentLoaded", () => {
   document.body.append(Object.assign(document.createElement("datalist"), { id: "suggestions" }));
-  // <textarea data-picker="lines"> gets a picker that adds a line to it.
-  for (const area of document.querySelectorAll("textarea[data-picker]")) {
+  // <textarea data-autocomplete="lines"> gets a autocomplete that adds a line to it.
+  for (const area of document.querySelectorAll("textarea[data-autocomplete]")) {
     const input = Object.assign(document.createElement("input"), {
       className: "t-input t-note",
       placeholder: "Pick one to add…",
       ariaLabel: "Pick a model to add",
     });
-    input.dataset.picker = "targets";
+    input.dataset.autocomplete = "targets";
     input.addEventListener("keydown", (event) => event.key === "Enter" && (event.preventDefault(), input.blur()));
     input.addEventListener("change", () => {
       area.value = `${area.value.trim()}\n${input.value}`.trim();

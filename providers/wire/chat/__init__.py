@@ -1,19 +1,33 @@
 """OpenAI Chat Completions."""
 
-from providers.wire.chat import errors, outline, patch, request_in, request_out, stream_in, stream_out, whole
-from providers.wire.protocol import Protocol
+from providers.wire.chat import (
+    embeddings,
+    errors,
+    outline,
+    patch,
+    request_in,
+    request_out,
+    stream_in,
+    stream_out,
+    whole,
+)
+from providers.wire.protocol import ClientProtocol
 
-CHAT = Protocol(
+CHAT = ClientProtocol(
     name="chat",
+    label="Chat Completions",
     outline=outline.outline,
     read_request=request_in.read_request,
     append_exchange=patch.append_exchange,
     override_sampling=lambda body, settings: body | settings,
     encoder=lambda conversation: stream_out.ChatEncoder(),
-    outlet=stream_out.ChatOutlet,
+    stream_writer=stream_out.ChatStreamWriter,
     error_body=errors.error_body,
     model_list=whole.model_list,
     path=lambda model, stream: "/chat/completions",
+    path_pattern="chat/completions",
+    forwarded_headers=("openai-beta",),
+    embeddings=embeddings.embeddings,
     forward=patch.forward,
     write_request=request_out.write_request,
     carries=request_out.carries,

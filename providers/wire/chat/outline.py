@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from providers.wire.checks import check_tools, find_prefill
 from providers.wire.conversation import OutputFormat, ToolChoice
 from providers.wire.errors import InvalidRequest
 from providers.wire.json import Json, Shape, view
 from providers.wire.protocol import Outline
+from providers.wire.request_rules import check_tools, find_prefill
 
 _ROLES = ("system", "developer", "user", "assistant", "tool", "function")
 

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 
 from providers.wire.json import Json, without
 from providers.wire.merging import merge_messages
-from providers.wire.protocol import Destination, Recalled
+from providers.wire.protocol import CachedReasoning, Destination
 from providers.wire.roles import with_roles
-from providers.wire.tool_names import ToolRules, legal_id
+from providers.wire.tool_names import CallIds, ToolRules
 
 TOOL_RULES = ToolRules(name=re.compile(r"[A-Za-z0-9_-]{1,64}"), call_id=re.compile(r".{1,40}", re.DOTALL))
 BRIDGE = {"role": "assistant", "content": "OK."}
@@ -20,13 +20,13 @@ def append_exchange(body: Json, output: str, prompt: str) -> Json:
     return body | {"messages": body["messages"] + exchange}
 
 
-def forward(body: Json, recalled: Recalled, destination: Destination) -> Json:
+def forward(body: Json, cached_reasoning: CachedReasoning, destination: Destination) -> Json:
     quirks, messages = destination.quirks, body["messages"]
-    if recalled and quirks.reasoning_content == "require":
-        messages = [_with_recalled(message, index, recalled) for index, message in enumerate(messages)]
+    if cached_reasoning and quirks.reasoning_content == "require":
+        messages = [_with_cached_reasoning(message, index, cached_reasoning) for index, message in enumerate(messages)]
     if quirks.tool_ids != "auto":
-        shape = TOOL_RULES.id_shape(quirks.tool_ids)
-        messages = _noting(destination, "rewrote tool-call ids", messages, [_with_ids(m, shape) for m in messages])
+        ids = CallIds(TOOL_RULES.id_shape(quirks.tool_ids))
+        messages = _noting(destination, "rewrote tool-call ids", messages, [_with_ids(m, ids) for m in messages])
     if quirks.cache_breakpoints == "drop":
         messages = _noting(destination, "dropped cache_control", messages, list(map(_without_cache_marks, messages)))
     if quirks.plain_messages:
@@ -59,7 +59,7 @@ def with_stream(body: Json, destination: Destination) -> Json:
 
 
 def fit_template(messages: list[Json], destination: Destination) -> list[Json]:
-    """The message quirks, for forwarded and translated requests alike."""
+    """Applies the message quirks, to forwarded and translated requests alike."""
     quirks, messages = destination.quirks, with_roles(messages, destination)
     if quirks.reasoning_content == "require":
         messages = [
@@ -96,26 +96,27 @@ def _bridged(messages: list[Json], destination: Destination) -> Iterator[Json]:
         yield message
 
 
-def _with_recalled(message: Json, index: int, recalled: Recalled) -> Json:
-    if index not in recalled or message.get("reasoning_content"):
+def _with_cached_reasoning(message: Json, index: int, cached_reasoning: CachedReasoning) -> Json:
+    if index not in cached_reasoning or message.get("reasoning_content"):
         return message
-    return message | {"reasoning_content": "".join(part.text for slot in recalled[index] for part in slot)}
+    return message | {"reasoning_content": "".join(part.text for slot in cached_reasoning[index] for part in slot)}
 
 
 def _without_null_reasoning(message: Json) -> Json:
     return without(message, "reasoning_content") if message.get("reasoning_content") is None else message
 
 
-def _with_ids(message: Json, shape: re.Pattern[str]) -> Json:
+def _with_ids(message: Json, ids: CallIds) -> Json:
     if calls := message.get("tool_calls"):
-        return message | {"tool_calls": [call | {"id": legal_id(str(call.get("id")), shape)} for call in calls]}
+        ids.start_turn()
+        return message | {"tool_calls": [call | {"id": ids.of_call(str(call.get("id")))} for call in calls]}
     if "tool_call_id" in message:
-        return message | {"tool_call_id": legal_id(str(message["tool_call_id"]), shape)}
+        return message | {"tool_call_id": ids.of_result(str(message["tool_call_id"]))}
     return message
 
 
 def _plain(message: Json) -> Json:
-    """Clients send a reply back with every field that their SDK, or the provider that wrote it, knows of."""
+    """A message without the annotations and null fields that SDKs send back with a reply."""
     kept = {name: value for name, value in message.items() if value is not None or name == "content"}
     return without(kept, "annotations")
 

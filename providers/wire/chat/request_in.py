@@ -22,7 +22,7 @@ from providers.wire.conversation import (
 )
 from providers.wire.errors import Unsupported
 from providers.wire.json import Json, Shape, to_text, view
-from providers.wire.protocol import Recalled
+from providers.wire.protocol import CachedReasoning
 
 
 class _Url(Shape):
@@ -103,7 +103,7 @@ class _Request(Settings, kw_only=True):
 _READ = {*_Request.__struct_fields__, *SAMPLING, "model", "stream", "stream_options"}
 
 
-def read_request(body: Json, recalled: Recalled) -> Conversation:
+def read_request(body: Json, cached_reasoning: CachedReasoning) -> Conversation:
     request = view(body, _Request)
     if (request.n or 1) > 1:
         raise Unsupported("`n` above 1")
@@ -115,7 +115,7 @@ def read_request(body: Json, recalled: Recalled) -> Conversation:
     if any(message.name and message.role != "tool" for message in request.messages):
         dropped.append("messages[].name")
     return Conversation(
-        messages=tuple(_message(given, index, recalled) for index, given in enumerate(request.messages)),
+        messages=tuple(_message(given, index, cached_reasoning) for index, given in enumerate(request.messages)),
         tools=tuple(_tools(request.tools or [], dropped)),
         tool_choice=request.choice(),
         parallel_tools=request.parallel_tool_calls,
@@ -129,7 +129,7 @@ def read_request(body: Json, recalled: Recalled) -> Conversation:
     )
 
 
-def _message(given: _Message, index: int, recalled: Recalled) -> Message:
+def _message(given: _Message, index: int, cached_reasoning: CachedReasoning) -> Message:
     if given.role == "function" or given.function_call or given.audio:
         raise Unsupported(f"{'stored audio' if given.audio else 'a legacy function call'} at `messages[{index}]`")
     content = _content(given.content, index)
@@ -141,7 +141,7 @@ def _message(given: _Message, index: int, recalled: Recalled) -> Message:
         return Message("user" if given.role == "user" else "system", content)
     among_content = isinstance(given.content, list) and len(content) < len(given.content)
     reasoned = given.reasoning_content or given.reasoning or given.reasoning_details or among_content
-    thoughts = iter(recalled.get(index) or [[Reasoning(given.reasoning_content or "")] if reasoned else []])
+    thoughts = iter(cached_reasoning.get(index) or [[Reasoning(given.reasoning_content or "")] if reasoned else []])
     parts: list[Part] = [*next(thoughts, ()), *content, *_content(given.images, index)]
     if given.refusal:
         parts.append(Text(given.refusal))

@@ -110,7 +110,7 @@ def _assistant(parts: Sequence[Part], destination: Destination) -> Json:
 
 
 def _content(parts: Sequence[Part], destination: Destination) -> str | list[Json]:
-    """Plain text goes as a string, which is the one form that every template takes.
+    """A message's content. Plain text goes as a string, which is the one form that every template takes.
 
     Where marks are sent, blocks are never joined: a client moves its mark, and the text behind it must stay the same.
     """

@@ -83,7 +83,7 @@ class ChatDecoder(Decoder):
         return finish
 
     def omitted(self) -> list[Json]:
-        """opencode asks again and again until it sees a finish reason."""
+        """A finish reason, if the server sent none. Without one, opencode asks again and again."""
         if self._finishes.get(0):
             return []
         choice = {"index": 0, "delta": {}, "finish_reason": "tool_calls" if self._calls else "stop"}
@@ -146,7 +146,7 @@ class ChatDecoder(Decoder):
         return None
 
     def _is_another_call(self, key: int, name: str, arguments: str) -> bool:
-        """Some servers give every call the same index, and some of those give no id either."""
+        """Whether a delta starts a new call. Some servers give every call the same index, and some no id."""
         return (arguments.startswith("{") or name != self._calls[key]) and not self._must_wait()
 
     def _open_call(self, call: Json, call_id: str | None, name: str) -> int:
@@ -187,12 +187,12 @@ class ChatDecoder(Decoder):
 
 
 def is_flat_error(body: Json) -> bool:
-    """Mistral, FastAPI servers and Docker Model Runner put no `error` object around theirs."""
+    """Whether a body is an error with no `error` object, as from Mistral, FastAPI or Docker Model Runner."""
     return bool(body.get("message") or body.get("detail")) or "error" in (body.get("object"), body.get("type"))
 
 
 def join_details(pieces: list[Json]) -> list[Json]:
-    """OpenRouter streams each block of `reasoning_details` in pieces, and wants it back whole."""
+    """Joins the pieces in which OpenRouter streams each block of `reasoning_details`. It wants them back whole."""
     blocks: list[list[Json]] = []
     for piece in pieces:
         last = blocks[-1][-1] if blocks else {}

@@ -9,7 +9,7 @@ from providers.wire.conversation import Media, Part, Reasoning, Refusal, Text, T
 from providers.wire.errors import Problem, Unsupported
 from providers.wire.events import Finish, Start, Usage
 from providers.wire.json import Json, dumps, present
-from providers.wire.protocol import Encoder, Frame, Outlet, Outline
+from providers.wire.protocol import Encoder, Frame, Outline, StreamWriter
 
 _TEXT_FIELDS: dict[type, str] = {Text: "content", Refusal: "refusal", Reasoning: "reasoning_content"}
 
@@ -70,7 +70,7 @@ def write_usage(usage: Usage) -> Json:
     return written
 
 
-class ChatOutlet(Outlet):
+class ChatStreamWriter(StreamWriter):
     def __init__(self, model: str, outline: Outline) -> None:
         self._wants_usage = outline.wants_usage
 

@@ -1,22 +1,40 @@
 """Google's Gemini API: generateContent and streamGenerateContent."""
 
-from providers.wire.gemini import errors, media, outline, patch, request_in, request_out, stream_in, stream_out, whole
-from providers.wire.gemini.outlets import ArrayOutlet, GeminiOutlet
-from providers.wire.protocol import Protocol
+from providers.wire.gemini import (
+    embeddings,
+    errors,
+    media,
+    outline,
+    patch,
+    request_in,
+    request_out,
+    stream_in,
+    stream_out,
+    whole,
+)
+from providers.wire.gemini.stream_writers import GeminiStreamWriter, JsonArrayWriter
+from providers.wire.protocol import ClientProtocol, TokenCount
 
-__all__ = ["GEMINI", "ArrayOutlet"]
+__all__ = ["GEMINI", "JsonArrayWriter"]
 
-GEMINI = Protocol(
+GEMINI = ClientProtocol(
     name="gemini",
+    label="Gemini",
     outline=outline.outline,
     read_request=request_in.read_request,
     append_exchange=patch.append_exchange,
     override_sampling=patch.override_sampling,
     encoder=lambda conversation: stream_out.GeminiEncoder(),
-    outlet=GeminiOutlet,
+    stream_writer=GeminiStreamWriter,
     error_body=errors.error_body,
     model_list=whole.model_list,
     path=patch.path,
+    path_pattern=r"models/[^/]+:\w+",
+    default_version="/v1beta",
+    key_header="x-goog-api-key",
+    models_path="/models?pageSize=1000",
+    token_count=TokenCount(patch.count_request, "totalTokens"),
+    embeddings=embeddings.embeddings,
     forward=patch.forward,
     write_request=request_out.write_request,
     carries=media.carries,

@@ -6,10 +6,14 @@ from typing import Literal
 
 import msgspec
 
+from providers.wire.chat.embeddings import embedding_usage
 from providers.wire.errors import Garbled, InvalidRequest, Unsupported
+from providers.wire.events import Usage
+from providers.wire.gemini.patch import model_path
 from providers.wire.gemini.spelling import listed
 from providers.wire.gemini.stream_in import read_usage
 from providers.wire.json import Json, Shape, present, view
+from providers.wire.protocol import Destination, SideCall
 
 
 class _Request(Shape):
@@ -20,6 +24,16 @@ class _Request(Shape):
 
 class _Embedding(Shape):
     values: list[float]
+
+
+def embeddings(body: Json, destination: Destination) -> SideCall:
+    model = destination.model
+
+    def convert(reply: Json) -> tuple[Json, Usage]:
+        converted = read_embedding_reply(reply, body, model)
+        return converted, embedding_usage(converted)
+
+    return SideCall(f"{model_path(model)}:batchEmbedContents", write_embedding_request(body, model), convert)
 
 
 def write_embedding_request(body: Json, model: str) -> Json:
@@ -34,7 +48,7 @@ def write_embedding_request(body: Json, model: str) -> Json:
 
 
 def read_embedding_reply(reply: Json, body: Json, model: str) -> Json:
-    """`body` is the client's request. Usage is left out when Gemini reports none."""
+    """Gemini's reply in OpenAI's form, for the client's request `body`. Unreported usage is left out."""
     try:
         vectors = [embedding.values for embedding in msgspec.convert(reply.get("embeddings"), list[_Embedding])]
         written = list(map(_packed, vectors)) if body.get("encoding_format") == "base64" else vectors

@@ -29,7 +29,7 @@ class _File(Fields):
 
 
 def carries(media: Media) -> bool:
-    """Gemini refuses many text types as files, and takes them all as text."""
+    """Whether Gemini takes this as a file. It refuses many text types as files, and takes them all as text."""
     return not is_text_document(media)
 
 

@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 from typing import Literal
 
-from providers.wire.checks import check_tools, find_prefill
 from providers.wire.conversation import OutputFormat, ToolChoice
 from providers.wire.gemini.schema import standard
 from providers.wire.gemini.spelling import Fields, Objects, Strings, evened, listed, read
 from providers.wire.json import Json, view
 from providers.wire.protocol import Outline
+from providers.wire.request_rules import check_tools, find_prefill
 
 _ROLES = ("user", "model", "function", "tool")
 _MODES: dict[str, Literal["auto", "none", "required"]] = {
@@ -60,7 +60,7 @@ class _TextFormat(Fields):
 
 
 class Generation(Fields):
-    """Counts are floats because the SDKs write some of them so."""
+    """The request's `generationConfig`. Counts are floats because the SDKs write some of them so."""
 
     temperature: float | None = None
     max_output_tokens: float | None = None

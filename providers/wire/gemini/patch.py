@@ -9,8 +9,8 @@ from providers.wire.envelope import is_sealed
 from providers.wire.gemini.signatures import PLACEHOLDER
 from providers.wire.gemini.spelling import camel, evened, listed, role_of, spelled
 from providers.wire.json import Json, without
-from providers.wire.protocol import Destination, Recalled
-from providers.wire.tool_names import ToolRules, legal_id
+from providers.wire.protocol import CachedReasoning, Destination
+from providers.wire.tool_names import CallIds, ToolRules
 
 TOOL_RULES = ToolRules(name=re.compile(r"[A-Za-z_][A-Za-z0-9_.:-]{0,127}"), call_id=re.compile(r".+", re.DOTALL))
 _SIGNATURE_FIELDS = ("thoughtSignature", "thought_signature")
@@ -18,12 +18,18 @@ _ID_HOLDERS = ("functionCall", "function_call", "functionResponse", "function_re
 
 
 def model_path(model: str) -> str:
-    """Slashes are quoted too, so that no model name can lead to another endpoint."""
+    """A model's path. Slashes are quoted too, so that no model name can lead to another endpoint."""
     return f"/models/{quote(model.removeprefix('models/'), safe=':@')}"
 
 
 def path(model: str, stream: bool) -> str:
     return model_path(model) + (":streamGenerateContent?alt=sse" if stream else ":generateContent")
+
+
+def count_request(body: Json, model: str) -> tuple[str, Json]:
+    if body.keys() != {"contents"}:
+        body = {"generateContentRequest": body | {"model": f"models/{model.removeprefix('models/')}"}}
+    return f"{model_path(model)}:countTokens", body
 
 
 def append_exchange(body: Json, output: str, prompt: str) -> Json:
@@ -37,7 +43,7 @@ def override_sampling(body: Json, settings: Json) -> Json:
     return body | {field: generation | {camel(name): value for name, value in settings.items()}}
 
 
-def forward(body: Json, recalled: Recalled, destination: Destination) -> Json:
+def forward(body: Json, cached_reasoning: CachedReasoning, destination: Destination) -> Json:
     quirks = destination.quirks
     contents = given = listed(body["contents"])
     if quirks.drop_reasoning_state or _has_envelope(contents):
@@ -46,8 +52,7 @@ def forward(body: Json, recalled: Recalled, destination: Destination) -> Json:
             foreign = "dropped reasoning that this target did not issue"
             destination.note("dropped reasoning state" if quirks.drop_reasoning_state else foreign)
     if quirks.tool_ids != "auto":
-        shape, before = TOOL_RULES.id_shape(quirks.tool_ids), contents
-        contents = [_with_parts(content, [_with_id(part, shape) for part in _parts(content)]) for content in before]
+        before, contents = contents, list(_with_ids(contents, CallIds(TOOL_RULES.id_shape(quirks.tool_ids))))
         if contents != before:
             destination.note("rewrote tool-call ids")
     return _clamped(body if contents == given else body | {"contents": contents}, destination)
@@ -78,7 +83,7 @@ def _has_envelope(contents: Sequence[Json]) -> bool:
 
 
 def _without_reasoning(contents: Sequence[Json], *, everywhere: bool) -> Iterator[Json]:
-    """An envelope marks its whole turn, which may span several contents, as another protocol's work."""
+    """Removes reasoning from turns that another protocol wrote, or from all. An envelope marks its whole turn."""
     for role, group in groupby(contents, role_of):
         turn = list(group)
         if _has_envelope(turn) or (everywhere and role == "model"):
@@ -98,8 +103,16 @@ def _unsigned(content: Json) -> Iterator[Json]:
             yield bare
 
 
-def _with_id(part: Json, shape: re.Pattern[str]) -> Json:
+def _with_ids(contents: Sequence[Json], ids: CallIds) -> Iterator[Json]:
+    for role, turn in groupby(contents, role_of):
+        if role == "model":
+            ids.start_turn()
+        yield from (_with_parts(content, [_with_id(part, ids) for part in _parts(content)]) for content in turn)
+
+
+def _with_id(part: Json, ids: CallIds) -> Json:
     for field in _ID_HOLDERS:
         if isinstance(holder := part.get(field), dict) and holder.get("id"):
-            return part | {field: holder | {"id": legal_id(str(holder["id"]), shape)}}
+            rewrite = ids.of_call if field.lower().endswith("call") else ids.of_result
+            return part | {field: holder | {"id": rewrite(str(holder["id"]))}}
     return part

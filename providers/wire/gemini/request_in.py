@@ -7,7 +7,7 @@ from providers.wire.gemini.outline import Declaration, Generation, Request
 from providers.wire.gemini.schema import standard
 from providers.wire.gemini.spelling import SAMPLING_NAMES, Fields, Strings, evened, listed, read
 from providers.wire.json import Json, present, view
-from providers.wire.protocol import Recalled
+from providers.wire.protocol import CachedReasoning
 
 
 class _Generation(Generation):
@@ -30,7 +30,7 @@ class _Thinking(Fields):
 _READ = {*Request.__struct_encode_fields__, "model"}
 
 
-def read_request(body: Json, recalled: Recalled) -> Conversation:
+def read_request(body: Json, cached_reasoning: CachedReasoning) -> Conversation:
     body = evened(body)
     request = view(body, Request)
     if body.get("cachedContent"):

@@ -101,7 +101,7 @@ def _call(call: ToolCall, destination: Destination) -> Json:
 
 
 def _response(result: ToolResult, after: list[Json], destination: Destination) -> Json:
-    """A response holds only inline images and documents. Other media is added to `after`."""
+    """A tool result as a function response. Media other than inline images and documents is added to `after`."""
     texts, inside, moved = [], [], False
     for part in result.content:
         if isinstance(part, Text):

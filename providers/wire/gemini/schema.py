@@ -26,7 +26,7 @@ _EXCLUDES_NULL = frozenset(("enum", "const", "$ref", "anyOf", "oneOf", "allOf"))
 
 
 def standard(schema: Any) -> Any:
-    """Anything malformed is left for whoever compiles the schema to complain of."""
+    """Converts Gemini's schema dialect to JSON Schema. Anything malformed is left for the compiler to refuse."""
     if type(schema) is not dict:
         return schema
     if schema.get("type", "object") not in _TYPES:
@@ -80,7 +80,7 @@ def _with_plain_type(schema: Json) -> Json:
 
 
 def _with_typed_enum(schema: Json) -> Json:
-    """Gemini's choices are always strings, whatever the type of the value."""
+    """Converts an enum's choices to the value's type. Gemini always writes them as strings."""
     choices = schema["enum"]
     if not isinstance(choices, list) or not any(isinstance(choice, str) for choice in choices):
         return schema

@@ -12,7 +12,7 @@ Bearer = Literal["call", "text", "thought", "media", "nothing"]
 
 
 def as_state(signature: str, bearer: Bearer) -> Json:
-    """The kind of part is kept because a Chat client's history puts all reasoning first, away from its parts."""
+    """A signature as reasoning state. It notes the kind of part, as Chat histories move reasoning away from it."""
     return {"thoughtSignature": signature, "on": bearer}
 
 

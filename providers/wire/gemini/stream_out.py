@@ -69,7 +69,7 @@ class GeminiEncoder(Encoder):
         self._calls.append(part)
 
     def _signed(self, part: Json) -> Json:
-        """Gemini CLI drops thought parts from its history, so reasoning rides on the part after it."""
+        """Attaches the pending reasoning to a part, because Gemini CLI drops thought parts from its history."""
         if self._reasoning:
             part["thoughtSignature"] = seal(self._reasoning)
             self._reasoning = []

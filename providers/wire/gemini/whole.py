@@ -64,7 +64,7 @@ def _joined(parts: list[Json]) -> Iterator[Json]:
 
 
 def _continues(first: Json, part: Json) -> bool:
-    """A signature starts a part of its own."""
+    """Whether a part continues the one before it. A signature starts a part of its own."""
     both_text = all(one.get("text") and _TEXT_FIELDS.issuperset(one) for one in (first, part))
     return both_text and first.get("thought") == part.get("thought") and "thoughtSignature" not in part
 

@@ -12,19 +12,27 @@ from providers.wire.messages import (
     stream_out,
     whole,
 )
-from providers.wire.protocol import Protocol
+from providers.wire.protocol import ClientProtocol, counting_at
 
-MESSAGES = Protocol(
+MESSAGES = ClientProtocol(
     name="messages",
+    label="Messages",
     outline=outline.outline,
     read_request=request_in.read_request,
     append_exchange=append_exchange,  # plain text turns are spelled as in Chat
     override_sampling=patch.override_sampling,
     encoder=lambda conversation: stream_out.MessagesEncoder(),
-    outlet=stream_out.MessagesOutlet,
+    stream_writer=stream_out.MessagesStreamWriter,
     error_body=errors.error_body,
     model_list=whole.model_list,
     path=lambda model, stream: "/messages",
+    path_pattern="messages",
+    default_version="/v1",
+    key_header="x-api-key",
+    headers={"anthropic-version": "2023-06-01"},
+    forwarded_headers=("anthropic-version", "anthropic-beta"),
+    models_path="/models?limit=1000",
+    token_count=counting_at("/messages/count_tokens"),
     forward=patch.forward,
     write_request=request_out.write_request,
     carries=blocks_out.carries,

@@ -18,7 +18,7 @@ def carries(media: Media) -> bool:
 
 
 def write_blocks(parts: Iterable[Part], destination: Destination) -> list[Json]:
-    """Blank text is left out, since Anthropic refuses it."""
+    """Writes parts as content blocks. Blank text is left out, since Anthropic refuses it."""
     blocks = []
     for part in parts:
         if type(part) is Text:

@@ -4,11 +4,11 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
-from providers.wire.checks import check_tools, find_prefill
 from providers.wire.conversation import OutputFormat, ToolChoice
 from providers.wire.errors import InvalidRequest
 from providers.wire.json import Json, Shape, view, without
 from providers.wire.protocol import Outline
+from providers.wire.request_rules import check_tools, find_prefill
 
 _ROLES = ("user", "assistant", "system")
 
@@ -84,12 +84,12 @@ def outline(body: Json) -> Outline:
 
 
 def is_billing_line(text: object) -> bool:
-    """Claude Code's first system block is addressed to Anthropic's servers, and can differ on every request."""
+    """Whether this is Claude Code's system block for Anthropic's servers, which can differ on every request."""
     return isinstance(text, str) and text.startswith("x-anthropic-billing-header:") and "\n" not in text.rstrip()
 
 
 def _lasting(content: str | list[Json]) -> list[object]:
-    """Clients move their cache marks from turn to turn, and turn a string into a block to hold one."""
+    """Content without its cache marks, which clients move from turn to turn."""
     if isinstance(content, str):
         return [content]
     return [

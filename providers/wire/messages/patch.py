@@ -12,8 +12,8 @@ from providers.wire.messages.thinking import (
     with_thinking_style,
     with_turn_checked,
 )
-from providers.wire.protocol import Destination, Recalled
-from providers.wire.tool_names import ToolRules, digest, legal_id
+from providers.wire.protocol import CachedReasoning, Destination
+from providers.wire.tool_names import CallIds, ToolRules
 
 TOOL_RULES = ToolRules(name=re.compile(r"[A-Za-z0-9_-]{1,128}"), call_id=re.compile(r"[A-Za-z0-9_-]+"))
 SAMPLING = {name: name for name in ("temperature", "top_p", "top_k")}
@@ -23,7 +23,7 @@ def override_sampling(body: Json, settings: Json) -> Json:
     return body | {name: value for name, value in settings.items() if name in SAMPLING}
 
 
-def forward(body: Json, recalled: Recalled, destination: Destination) -> Json:
+def forward(body: Json, cached_reasoning: CachedReasoning, destination: Destination) -> Json:
     quirks = destination.quirks
     messages = list(_without_foreign_thinking(body["messages"], destination))
     if quirks.tool_ids != "auto":
@@ -40,7 +40,7 @@ def forward(body: Json, recalled: Recalled, destination: Destination) -> Json:
 
 
 def _without_foreign_thinking(messages: list[Json], destination: Destination) -> Iterator[Json]:
-    """A sealed block came from another protocol, so it is never this destination's."""
+    """Removes sealed thinking blocks, which came from another protocol, or by a quirk all of them."""
     drop_all = destination.quirks.drop_reasoning_state
     for message in messages:
         blocks = blocks_of(message)
@@ -58,25 +58,25 @@ def _without_foreign_thinking(messages: list[Json], destination: Destination) ->
 
 
 def _with_legal_ids(messages: list[Json], destination: Destination) -> Iterator[Json]:
-    """Ids that another provider gave out may have the wrong shape, or come again in a later turn."""
-    shape = TOOL_RULES.id_shape(destination.quirks.tool_ids)
-    repeats: dict[str, int] = {}
+    """Rewrites call ids that another provider gave out, which may have the wrong shape or come twice."""
+    ids = CallIds(TOOL_RULES.id_shape(destination.quirks.tool_ids))
 
     def rewritten(block: Json) -> Json:
         kind = block.get("type")
         field = "id" if kind == "tool_use" else "tool_use_id"
         if kind not in ("tool_use", "tool_result") or not isinstance(given := block.get(field), str):
             return block
-        if kind == "tool_use":
-            repeats[given] = repeats.get(given, -1) + 1
-        legal = digest(f"{given}#{repeats[given]}") if repeats.get(given) else legal_id(given, shape)
+        legal = ids.of_call(given) if kind == "tool_use" else ids.of_result(given)
         if legal == given:
             return block
         destination.note("rewrote tool-call ids")
         return block | {field: legal}
 
+    role = None
     for message in messages:
-        blocks = blocks_of(message)
+        if message["role"] == "assistant" != role:
+            ids.start_turn()
+        blocks, role = blocks_of(message), message["role"]
         yield message | {"content": [rewritten(block) for block in blocks]} if blocks else message
 
 

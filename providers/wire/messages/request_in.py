@@ -8,7 +8,7 @@ from providers.wire.json import Json, Shape, object_at, present, view
 from providers.wire.messages.blocks_in import Block, read_parts
 from providers.wire.messages.outline import OutputConfig, Settings, is_billing_line
 from providers.wire.messages.patch import SAMPLING
-from providers.wire.protocol import Recalled
+from providers.wire.protocol import CachedReasoning
 
 # The other typed tools (bash, computer, memory...) are run by the client, to a schema that only Claude knows.
 _PROVIDER_RUN = ("web_search", "web_fetch", "code_execution", "tool_search", "advisor", "mcp_toolset")
@@ -53,7 +53,7 @@ _READ = {*_Request.__struct_fields__, *SAMPLING, "model", "stream"}
 _CONFIG = OutputConfig.__struct_fields__
 
 
-def read_request(body: Json, recalled: Recalled) -> Conversation:
+def read_request(body: Json, cached_reasoning: CachedReasoning) -> Conversation:
     request = view(body, _Request)
     if request.container:
         raise Unsupported("`container`")
@@ -110,7 +110,7 @@ def _thinking(request: _Request, dropped: list[str]) -> Thinking | None:
 
 
 def _effort(request: _Request, dropped: list[str]) -> Effort | None:
-    """A system message can change the effort from there on, so the last one given counts."""
+    """The reasoning effort. A system message can change it, so the last one given counts."""
     configs = [request.output_config, *[message.output_config for message in request.messages]]
     efforts = [config.effort for config in configs if config and config.effort]
     if not efforts:

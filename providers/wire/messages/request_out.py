@@ -112,7 +112,7 @@ def _with_thinking(body: Json, thinking: Thinking, destination: Destination) -> 
 
 
 def _ask_for_json(body: Json, system: list[Json], output: OutputFormat, destination: Destination) -> None:
-    """Natively where that is possible, and else in words. Either way the reply is checked against the original."""
+    """Asks for JSON natively if possible, and else in the prompt. The reply is validated either way."""
     if output.description:
         destination.note("dropped the output format's description")
     if output.schema is not None and (schema := as_grammar(output.schema)):
@@ -140,7 +140,7 @@ def _sampling(conversation: Conversation, body: Json, destination: Destination) 
 
 
 def _limit_cache_marks(body: Json, destination: Destination) -> None:
-    """The last marks are kept, since each covers everything before it."""
+    """Drops the cache marks past the limit. The last are kept, since each covers everything before it."""
     places = (body.get("tools", ()), body.get("system", ()), *[turn["content"] for turn in body["messages"]])
     marks = [block for blocks in places for block in blocks if "cache_control" in block]
     for block in marks[:-_MAX_CACHE_MARKS]:

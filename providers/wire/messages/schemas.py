@@ -15,7 +15,7 @@ _FORMATS = ("date-time", "time", "date", "duration", "email", "hostname", "uri",
 
 
 def as_tool_input(schema: Json) -> Json:
-    """A tool's schema is an object, with no combinator at the top. The branches' properties are offered together."""
+    """A schema as a tool's input: an object with no combinator at the top, with all the branches' properties."""
     if schema.keys().isdisjoint(_COMBINATORS):
         return schema if schema.get("type") == "object" else schema | {"type": "object"}
     offers: dict[str, list[Any]] = {}
@@ -35,7 +35,7 @@ def as_tool_input(schema: Json) -> Json:
 
 
 def as_grammar(schema: Json) -> Json | None:
-    """For constrained decoding: objects are closed, and rules that it cannot enforce are described instead.
+    """A schema for constrained decoding: objects are closed, and rules that it cannot enforce are described.
 
     None if the schema allows free-form values, which closing would forbid, or if it refers to itself.
     """

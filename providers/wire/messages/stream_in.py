@@ -109,7 +109,7 @@ class MessagesDecoder(Decoder):
             self.ending = True
 
     def _count(self, usage: object) -> None:
-        """Counts are running totals, so a later one replaces an earlier one."""
+        """Takes in an event's usage. Counts are running totals, so a later one replaces an earlier one."""
         if isinstance(usage, dict):
             self._counts.update((name, value) for name, value in usage.items() if value is not None)
             self.usage = _read_usage(self._counts)

@@ -9,7 +9,7 @@ from providers.wire.errors import BadGeneration, Problem, Unsupported
 from providers.wire.events import Finish, Start, Usage
 from providers.wire.json import Json, dumps, parse_object, present
 from providers.wire.messages.errors import error_body
-from providers.wire.protocol import Encoder, Frame, Outlet
+from providers.wire.protocol import Encoder, Frame, StreamWriter
 
 _REASONS = {"stop": "end_turn", "tool_calls": "tool_use", "length": "max_tokens", "content_filter": "refusal"}
 _DELTAS = {
@@ -20,7 +20,7 @@ _DELTAS = {
 
 
 class MessagesEncoder(Encoder):
-    """A block starts only when there is something to put in it, and stops only when it is known what follows.
+    """Writes Messages events. A block starts when it has content, and stops when it is known what follows.
 
     Claude Code takes the last block for the answer, so reasoning that is only state neither splits nor follows it.
     """
@@ -132,7 +132,7 @@ def _message_start(start: Start) -> Json:
 
 
 def _write_usage(usage: Usage) -> Json:
-    """The SDKs need both totals, so here alone an unknown count is written as zero."""
+    """Usage in Anthropic's form. Its SDKs need both totals, so here an unknown count is written as zero."""
     return present(
         input_tokens=usage.input or 0,
         cache_creation_input_tokens=usage.cache_write,
@@ -142,7 +142,7 @@ def _write_usage(usage: Usage) -> Json:
     )
 
 
-class MessagesOutlet(Outlet):
+class MessagesStreamWriter(StreamWriter):
     def write(self, frames: Sequence[Frame]) -> bytes:
         return b"".join([_frame(event.get("type"), data or dumps(event)) for event, data in frames])
 
@@ -154,7 +154,7 @@ class MessagesOutlet(Outlet):
 
 
 def _frame(kind: object, data: bytes) -> bytes:
-    """Clients go by the `event:` line, which some upstreams leave out. It must stay one line."""
+    """One event's bytes, with the `event:` line that clients go by and some upstreams leave out."""
     if isinstance(kind, str) and kind.isprintable():
         return b"event: %b\ndata: %b\n\n" % (kind.encode(), data)
     return b"data: %b\n\n" % data

@@ -17,7 +17,7 @@ def blocks_of(message: Json) -> Sequence[Json]:
 
 
 def with_thinking_style(body: Json, destination: Destination) -> Json:
-    """Older models think only to a budget, and the newest only adaptively."""
+    """Asks for thinking in the target's style: older models take a budget, and the newest an effort."""
     match destination.quirks.thinking_style, body:
         case "budget", {"thinking": {"type": "adaptive"}, "max_tokens": int()}:
             destination.note("sent adaptive thinking as a budget")
@@ -30,7 +30,7 @@ def with_thinking_style(body: Json, destination: Destination) -> Json:
 
 
 def with_budget_in_range(body: Json, destination: Destination) -> Json:
-    """A budget is at least 1,024 and below `max_tokens`."""
+    """Keeps the thinking budget at 1,024 or more, and below `max_tokens`."""
     budget, limit = _budget(body), body["max_tokens"]
     if budget is None or MIN_BUDGET <= budget < limit:
         return body
@@ -42,7 +42,7 @@ def with_budget_in_range(body: Json, destination: Destination) -> Json:
 
 
 def with_turn_checked(body: Json, destination: Destination) -> Json:
-    """With a budget, the tool turn in progress must have begun with thinking. None can be made up for it."""
+    """Turns budgeted thinking off if the tool turn in progress began without any, which Anthropic refuses."""
     if _budget(body) is None:
         return body
     opening: list[Json] = []

@@ -1,21 +1,36 @@
 """OpenAI Responses."""
 
+from providers.wire.chat.embeddings import embeddings
 from providers.wire.chat.errors import error_body
 from providers.wire.chat.whole import model_list
-from providers.wire.protocol import Protocol
-from providers.wire.responses import outlet, outline, patch, request_in, request_out, stream_in, stream_out, whole
+from providers.wire.protocol import ClientProtocol, counting_at
+from providers.wire.responses import (
+    outline,
+    patch,
+    request_in,
+    request_out,
+    stream_in,
+    stream_out,
+    stream_writer,
+    whole,
+)
 
-RESPONSES = Protocol(
+RESPONSES = ClientProtocol(
     name="responses",
+    label="Responses",
     outline=outline.outline,
     read_request=request_in.read_request,
     append_exchange=patch.append_exchange,
     override_sampling=lambda body, settings: body | settings,
     encoder=stream_out.ResponsesEncoder,
-    outlet=outlet.ResponsesOutlet,
+    stream_writer=stream_writer.ResponsesStreamWriter,
     error_body=error_body,
     model_list=model_list,
     path=lambda model, stream: "/responses",
+    path_pattern="responses",
+    forwarded_headers=("openai-beta",),
+    token_count=counting_at("/responses/input_tokens"),
+    embeddings=embeddings,
     forward=patch.forward,
     write_request=request_out.write_request,
     carries=request_out.carries,

@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
-from providers.wire.checks import check_tools, find_prefill
 from providers.wire.conversation import OutputFormat, ToolChoice
 from providers.wire.errors import InvalidRequest
 from providers.wire.json import Json, Shape, view
 from providers.wire.protocol import Outline
+from providers.wire.request_rules import check_tools, find_prefill
 from providers.wire.responses.tools import DECLARING_ITEMS, Declared, declared_by, members
 
 _ROLES = ("system", "developer", "user", "assistant")
@@ -42,7 +42,7 @@ class Settings(Shape, kw_only=True):
     prompt_cache_key: str | None = None
 
     def choice(self, names: Sequence[str]) -> ToolChoice | None:
-        """`names` are those of the functions that the choice's entries stand for."""
+        """The request's tool choice. `names` are those of the functions that its entries stand for."""
         match self.tool_choice:
             case "auto" | "none" | "required" as mode:
                 return ToolChoice(mode)

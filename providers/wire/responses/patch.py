@@ -5,10 +5,10 @@ from collections.abc import Iterator
 
 from providers.wire.envelope import is_sealed
 from providers.wire.json import Json, without
-from providers.wire.protocol import Destination, Recalled
+from providers.wire.protocol import CachedReasoning, Destination
 from providers.wire.responses.ids import is_made_up
 from providers.wire.roles import with_roles
-from providers.wire.tool_names import ToolRules, legal_id
+from providers.wire.tool_names import CallIds, ToolRules
 
 TOOL_RULES = ToolRules(name=re.compile(r"[A-Za-z0-9_-]{1,128}"), call_id=re.compile(r".{1,64}", re.DOTALL))
 # By its id, OpenAI ties each of these to the reasoning that came before it, and refuses one without the other.
@@ -23,7 +23,7 @@ def append_exchange(body: Json, output: str, prompt: str) -> Json:
     return body | {"input": [*_items(body), message("assistant", output), message("user", prompt)]}
 
 
-def forward(body: Json, recalled: Recalled, destination: Destination) -> Json:
+def forward(body: Json, cached_reasoning: CachedReasoning, destination: Destination) -> Json:
     quirks, patched = destination.quirks, body | {"model": destination.model}
     # The backends that demand instructions take their input only as a list.
     if isinstance(body.get("input"), list) or quirks.default_instructions:
@@ -69,15 +69,17 @@ def _known_to_target(items: list[Json], destination: Destination) -> Iterator[Js
 
 
 def _has_state(item: Json) -> bool:
-    """Reasoning that is not given in full is either encrypted or kept by the provider under its id."""
+    """Whether an item is reasoning that is encrypted, or kept by the provider under its id."""
     return item.get("type") == "reasoning" and bool(item.get("encrypted_content") or not item.get("content"))
 
 
 def _with_call_ids(items: list[Json], destination: Destination) -> Iterator[Json]:
-    shape = TOOL_RULES.id_shape(destination.quirks.tool_ids)
+    ids = CallIds(TOOL_RULES.id_shape(destination.quirks.tool_ids))
     for item in items:
-        given = item.get("call_id")
-        if isinstance(given, str) and (legal := legal_id(given, shape)) != given:
+        if item.get("role") == "user":
+            ids.start_turn()
+        rewrite = ids.of_result if str(item.get("type")).endswith("_output") else ids.of_call
+        if isinstance(given := item.get("call_id"), str) and (legal := rewrite(given)) != given:
             destination.note("rewrote tool-call ids")
             yield item | {"call_id": legal}
         else:

@@ -18,7 +18,7 @@ from providers.wire.conversation import (
 )
 from providers.wire.errors import Unsupported
 from providers.wire.json import Json, Shape, to_text, view
-from providers.wire.protocol import Recalled
+from providers.wire.protocol import CachedReasoning
 from providers.wire.responses.outline import Settings
 from providers.wire.responses.tools import DECLARING_ITEMS, SEARCH, Toolbox, declared_by
 
@@ -82,7 +82,7 @@ _TRACES = ("web_search_call", "mcp_list_tools", "tool_search_call", "tool_search
 _DETAILS = {"low": "low", "high": "high", "original": "high"}
 
 
-def read_request(body: Json, recalled: Recalled) -> Conversation:
+def read_request(body: Json, cached_reasoning: CachedReasoning) -> Conversation:
     for name in _HELD_BY_PROVIDER:
         if body.get(name):
             raise Unsupported(f"`{name}`")

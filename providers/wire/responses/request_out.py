@@ -165,6 +165,6 @@ def _format(output: OutputFormat) -> Json:
 
 
 def _reasoning_settings(thinking: Thinking, destination: Destination) -> Json:
-    """Without a summary, no reasoning text would come back."""
+    """The `reasoning` object. It asks for a summary, without which no reasoning text would come back."""
     effort = destination.effort(thinking, {"max": "xhigh"})
     return present(effort=effort, summary=None if thinking.off else "auto")

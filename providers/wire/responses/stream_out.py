@@ -8,15 +8,15 @@ from providers.wire.errors import BadGeneration, Unsupported
 from providers.wire.events import Finish, Start, Usage
 from providers.wire.json import Json, parse_object
 from providers.wire.protocol import Encoder
+from providers.wire.responses.event_builder import EventBuilder, new_response
 from providers.wire.responses.ids import make_id
-from providers.wire.responses.script import Script, new_response
 
 _INCOMPLETE = {"length": "max_output_tokens", "content_filter": "content_filter"}
 _ID_PREFIXES = {"function_call": "fc", "custom_tool_call": "ctc", "tool_search_call": "tsc"}
 
 
 class ResponsesEncoder(Encoder):
-    """An item stays open until the next one starts: only then is it known that the reply did not stop inside it."""
+    """Writes Responses events. An item stays open until the next starts, as the reply may stop inside it."""
 
     def __init__(self, conversation: Conversation) -> None:
         self._origins = {tool.name: tool.origin for tool in conversation.tools if tool.origin}
@@ -25,7 +25,7 @@ class ResponsesEncoder(Encoder):
             "tool_choice": conversation.tool_choice.mode if conversation.tool_choice else "auto",
             "store": False,
         }
-        self._script = Script()
+        self._builder = EventBuilder()
         self._response: Json = {}
         self._output: list[Json] = []
         self._item: Json = {}  # the open item; replaced and never changed, since earlier events hold it
@@ -35,7 +35,7 @@ class ResponsesEncoder(Encoder):
 
     def start(self, start: Start) -> Sequence[Json]:
         self._response = new_response(make_id("resp"), start.model) | self._settings
-        return self._script.open_response(self._response)
+        return self._builder.open_response(self._response)
 
     def open(self, part: Part) -> list[Json]:
         self._streaming = False
@@ -44,7 +44,7 @@ class ResponsesEncoder(Encoder):
             if self._item.get("type") != "message":
                 events = self._next_item("msg", {"type": "message", "role": "assistant", "content": []})
             self._streaming = True
-            return events + self._script.open_part(_content_part(part), len(self._item["content"]))
+            return events + self._builder.open_part(_content_part(part), len(self._item["content"]))
         if isinstance(part, Reasoning):
             return self._next_item("rs", {"type": "reasoning", "summary": []})
         if isinstance(part, ToolCall):
@@ -65,25 +65,25 @@ class ResponsesEncoder(Encoder):
         events = self._next_item(_ID_PREFIXES[kind], item | empty | {"call_id": call_id})
         # The other kinds are unwrapped from their JSON, which takes all of it.
         self._streaming = kind == "function_call"
-        return events + self._script.open_part(self._item) if self._streaming else events
+        return events + self._builder.open_part(self._item) if self._streaming else events
 
     def grow(self, text: str) -> Sequence[Json]:
         if self._streaming:
-            return (self._script.delta(text),)
+            return (self._builder.delta(text),)
         if self._item["type"] != "reasoning":
             return ()
         self._streaming = True  # only now, as reasoning that is nothing but state has no summary part
-        return [*self._script.open_part({"type": "summary_text"}), self._script.delta(text)]
+        return [*self._builder.open_part({"type": "summary_text"}), self._builder.delta(text)]
 
     def end(self, part: Part) -> list[Json]:
         item, events = self._item, []
         if isinstance(part, Text | Refusal):
             written = _content_part(part)
-            self._item, events = item | {"content": [*item["content"], written]}, self._script.close_part(written)
+            self._item, events = item | {"content": [*item["content"], written]}, self._builder.close_part(written)
         elif isinstance(part, Reasoning):
             summary = [{"type": "summary_text", "text": part.text}] if part.text else []
             self._item = item | {"summary": summary, "encrypted_content": envelope.seal((part,))}
-            events = self._script.close_part(summary[0]) if summary else []
+            events = self._builder.close_part(summary[0]) if summary else []
         elif isinstance(part, ToolCall):
             self._arguments = part.arguments
         elif isinstance(part, Media):
@@ -95,7 +95,7 @@ class ResponsesEncoder(Encoder):
         self._item = {"id": make_id(id_prefix), **fields}
         if fields["type"] != "reasoning":  # OpenAI refuses reasoning that is sent back with a status
             self._item["status"] = "in_progress"
-        return [*events, self._script.open_item(self._item)]
+        return [*events, self._builder.open_item(self._item)]
 
     def _close_item(self, status: str) -> list[Json]:
         if not self._item:
@@ -103,10 +103,10 @@ class ResponsesEncoder(Encoder):
         item, events = self._item | ({"status": status} if "status" in self._item else {}), []
         if item["type"] == "function_call":
             item["arguments"] = self._arguments
-            events = self._script.close_part(item)
+            events = self._builder.close_part(item)
         elif item["type"] == "custom_tool_call":
             item["input"] = _free_text(self._arguments)
-            events = self._script.whole_part(item)
+            events = self._builder.whole_part(item)
         elif item["type"] == "tool_search_call":
             arguments = parse_object(self._arguments)
             if arguments is None and status == "completed":
@@ -115,7 +115,7 @@ class ResponsesEncoder(Encoder):
         elif item["type"] == "image_generation_call":
             item["status"] = "completed"
         self._output.append(item)
-        return [*events, self._script.close_item(item)]
+        return [*events, self._builder.close_item(item)]
 
     def finish(self, finish: Finish) -> list[Json]:
         status = "completed" if finish.reason in ("stop", "tool_calls") else "incomplete"
@@ -123,7 +123,7 @@ class ResponsesEncoder(Encoder):
         response = self._response | {"status": status, "output": self._output, "usage": write_usage(finish.usage)}
         if status == "incomplete":
             response["incomplete_details"] = {"reason": _INCOMPLETE.get(finish.reason) or finish.word}
-        return [*events, self._script.event(f"response.{status}", response=response)]
+        return [*events, self._builder.event(f"response.{status}", response=response)]
 
 
 def _content_part(part: Text | Refusal) -> Json:

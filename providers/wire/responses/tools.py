@@ -40,7 +40,7 @@ class Declared(Shape):
 
     @property
     def call_name(self) -> str | None:
-        """None for a tool that is built into the provider."""
+        """The name by which a tool is called, or None for one that is built into the provider."""
         if self.type == SEARCH and self.execution == "client":
             return SEARCH
         return self.name if self.type in ("function", "custom") else None
@@ -69,7 +69,7 @@ class Toolbox:
         self._described: set[str | None] = set()
 
     def add(self, tools: Sequence[Declared]) -> list[str]:
-        """Returns the functions' names. A tool that was declared before keeps its place."""
+        """Declares tools, and returns the functions' names. A tool that was declared before keeps its place."""
         names = []
         for group, tool in members(tools):
             if (name := tool.call_name) is None:

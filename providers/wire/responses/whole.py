@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from providers.wire.conversation import Conversation
 from providers.wire.errors import Garbled, UpstreamError
 from providers.wire.json import Json
-from providers.wire.responses.script import GROWING, Script
+from providers.wire.responses.event_builder import GROWING, EventBuilder
 from providers.wire.responses.stream_in import PENDING, ResponsesDecoder
 from providers.wire.responses.stream_out import ResponsesEncoder
 
@@ -13,33 +13,33 @@ _TERMINALS = {"completed": "completed", None: "completed", "failed": "failed", "
 
 
 def unfold(body: Json) -> Sequence[Json]:
-    status, output, script = body.get("status"), body.get("output"), Script()
+    status, output, builder = body.get("status"), body.get("output"), EventBuilder()
     if body.get("error"):
         raise UpstreamError({"error": body["error"]} if "output" in body else body)
     if status in PENDING:
-        return [script.event(f"response.{status}", response=body)]
+        return [builder.event(f"response.{status}", response=body)]
     if not isinstance(output, list) and body.get("object") != "response":
         raise UpstreamError(body) if body.keys() & {"message", "detail"} else Garbled("the reply has no output")
     if output is None and status is None:
         raise Garbled("the reply has neither output nor status")
     opening: Json = body | {"status": "in_progress", "output": [], "incomplete_details": None, "usage": None}
-    events = script.open_response(opening)
+    events = builder.open_response(opening)
     for item in output or ():
-        events += _item_events(item, script)
-    return [*events, script.event(f"response.{_TERMINALS.get(status, 'incomplete')}", response=body)]
+        events += _item_events(item, builder)
+    return [*events, builder.event(f"response.{_TERMINALS.get(status, 'incomplete')}", response=body)]
 
 
-def _item_events(item: Json, script: Script) -> list[Json]:
+def _item_events(item: Json, builder: EventBuilder) -> list[Json]:
     kind = item["type"]
     opening = item | {"status": "in_progress"} if item.get("status") else item
     if kind in GROWING and isinstance(item.get(field := GROWING[kind].field), str):
-        return [script.open_item(opening | {field: ""}), *script.whole_part(item), script.close_item(item)]
+        return [builder.open_item(opening | {field: ""}), *builder.whole_part(item), builder.close_item(item)]
     lists = [name for name in ("summary", "content") if kind in ("message", "reasoning") and _can_grow(item.get(name))]
-    events = [script.open_item(opening | {name: [] for name in lists})]
+    events = [builder.open_item(opening | {name: [] for name in lists})]
     for name in lists:
         for position, part in enumerate(item[name]):
-            events += script.whole_part(part, position)
-    return [*events, script.close_item(item)]
+            events += builder.whole_part(part, position)
+    return [*events, builder.close_item(item)]
 
 
 def _can_grow(parts: object) -> bool:

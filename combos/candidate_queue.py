@@ -1,0 +1,92 @@
+"""The targets that one request has yet to try. Health is read again at each turn, as it may change after planning."""
+
+from combos.outcome import Outcome
+from combos.plan import Candidate
+from combos.policy import rules_out
+from combos.router import Router
+from providers.failures.failure import Blame, Failure
+from providers.health.tracker import Hold
+from providers.upstream import Upstream
+from providers.wire.errors import Category
+
+TIMER_SLACK = 0.005  # a sleep may end a moment early, and a stated wait must not
+
+
+class CandidateQueue:
+    def __init__(self, router: Router, outcome: Outcome, max_wait: float) -> None:
+        self.taken: list[Upstream] = []
+        self._waiting, self._passed_over = list(outcome.plan.candidates), outcome.passed_over
+        self._hold_on, self._clock, self._traffic = router.health.hold_on, router.clock, router.traffic
+        self._started, self._may_wait = self._clock.now(), max_wait
+        # At once, so that the next request is planned with the next turn.
+        self._turns_taken = set(self._waiting[0].rotations)
+        self._traffic.take_turns(self._turns_taken)
+
+    async def next(self) -> Candidate | None:
+        """The next target to try, or None.
+
+        That is the first with no hold. If all are held, it is the one whose hold ends first among those that the
+        gateway itself imposed. If only upstreams' own waits remain, it sleeps for the shortest, within `max_wait`.
+        """
+        while True:
+            held: list[tuple[Candidate, Hold]] = []
+            for candidate in self._waiting:
+                if (hold := self._hold_on(candidate.upstream)) is None:
+                    return self._take(candidate)
+                held.append((candidate, hold))
+                self._passed_over[candidate.upstream.name] = hold.summary
+            held.sort(key=lambda pair: pair[1].until)
+            if last_resort := next((candidate for candidate, hold in held if self._may_try_despite(hold)), None):
+                return self._take(last_resort)
+            wait = next((hold.until - self._clock.now() for _, hold in held if hold.binding), None)
+            if wait is None or wait > self._may_wait:
+                return None
+            self._may_wait -= wait
+            await self._clock.sleep(wait + TIMER_SLACK)
+
+    def leave(self, candidate: Candidate, failure: Failure) -> None:
+        """Moves on from a target that failed, and drops those that would fail in the same way."""
+        failed = candidate.upstream
+        for other in [other for other in self._waiting if rules_out(failure, failed, other.upstream)]:
+            self._waiting.remove(other)
+            self._passed_over[other.upstream.name] = f"it would fail as {failed.name} did"
+        if self.stated_wait(failed):  # it said when to come back
+            self._waiting.append(candidate)
+
+    def stated_wait(self, upstream: Upstream) -> float:
+        """Seconds until a wait that the upstream stated is over."""
+        hold = self._hold_on(upstream)
+        return hold.until - self._clock.now() if hold and hold.binding else 0
+
+    def has_fallback(self) -> bool:
+        return any(self.stated_wait(candidate.upstream) <= self._may_wait for candidate in self._waiting)
+
+    def has_better_than(self, upstream: Upstream) -> bool:
+        return bool(self._hold_on(upstream)) and not all(self._hold_on(other.upstream) for other in self._waiting)
+
+    def holds(self) -> tuple[dict[str, Failure], float | None]:
+        """The cause of each target's hold; and, if all are held, the seconds until one is free."""
+        upstreams = {each.name: each for each in (*(candidate.upstream for candidate in self._waiting), *self.taken)}
+        holds = {name: hold for name, upstream in upstreams.items() if (hold := self._hold_on(upstream))}
+        causes = {name: _cause_of(hold) for name, hold in holds.items()}
+        if len(holds) < len(upstreams):
+            return causes, None
+        return causes, max(min(hold.until for hold in holds.values()) - self._clock.now(), 0)
+
+    def _may_try_despite(self, hold: Hold) -> bool:
+        """Whether a held target may be a last resort. Not if it stated a wait, or failed during this request."""
+        just_now = bool(self.taken) and self._started <= hold.since and self._clock.now() < hold.until
+        return not hold.binding and not just_now
+
+    def _take(self, candidate: Candidate) -> Candidate:
+        self._waiting.remove(candidate)
+        self.taken.append(candidate.upstream)
+        if candidate.rotations:
+            self._traffic.take_turns(set(candidate.rotations) - self._turns_taken)
+            self._turns_taken.update(candidate.rotations)
+        return candidate
+
+
+def _cause_of(hold: Hold) -> Failure:
+    blame = Blame.RATE_LIMIT if hold.category is Category.RATE_LIMIT else Blame.SERVER
+    return Failure(blame, hold.category, hold.reason)

@@ -1,0 +1,111 @@
+"""Decides whether a reply is the JSON that the client asked for."""
+
+import hashlib
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from cachetools import LRUCache
+
+from combos.checks.schema_cost import fan_out
+from combos.checks.schema_validator import BadSchema, Violation, compiled, first_violation
+from combos.checks.schema_workers import Workers
+from providers.attempt import Attempt
+from providers.failures.failure import Blame, Failure
+from providers.wire.chat.stream_out import write_usage
+from providers.wire.conversation import Media, Native, OutputFormat, Part, Refusal, Text, ToolCall
+from providers.wire.errors import Category, InvalidRequest
+from providers.wire.json import Json, dumps
+
+# Within these a check takes about a millisecond, and a contrived one a tenth of a second. A worker does the rest.
+INLINE_SCHEMA_BYTES = 32 * 1024
+INLINE_WORK = 4_000_000  # fan-out times the reply's length
+
+
+class Schemas:
+    """Knows which schemas compile, and where each may be run."""
+
+    def __init__(self) -> None:
+        self.workers = Workers()
+        self._fan_outs: LRUCache[bytes, float] = LRUCache(4096)
+
+    async def check_for(self, output: OutputFormat) -> "SchemaCheck":
+        """The check for a request's output format. Raises InvalidRequest if its schema does not compile."""
+        if output.schema is None:
+            return SchemaCheck(None, None, 1, self.workers)
+        source = dumps(output.schema)
+        digest = hashlib.blake2b(source, digest_size=16).digest()
+        if (cost := self._fan_outs.get(digest)) is None:
+            cost = fan_out(output.schema) if len(source) <= INLINE_SCHEMA_BYTES else math.inf
+            try:
+                compiled(source) if cost * len(source) <= INLINE_WORK else await self.workers.check(source, None)
+            except BadSchema as error:
+                raise InvalidRequest(_unusable(error)) from None
+            self._fan_outs[digest] = cost
+        return SchemaCheck(output.schema, source, cost, self.workers)
+
+
+@dataclass
+class SchemaCheck:
+    """Fails a reply that is not JSON, or that breaks the client's schema."""
+
+    schema: Json | None
+    source: bytes | None
+    fan_out: float
+    workers: Workers
+    may_reask: bool = False
+
+    @property
+    def needs_whole_reply(self) -> bool:
+        return self.may_reask
+
+    async def judge(self, attempt: Attempt) -> Failure | None:
+        finish, decoder = attempt.finish, attempt.decoder
+        assert finish
+        if finish.reason == "content_filter" or (finish.reason == "length" and not self.may_reask):
+            return None
+        first = _answer(decoder.parts) if decoder.has_content else None
+        others = ("".join(pieces) for pieces in decoder.other_choices.values())
+        if first is not None and not first.strip() and finish.reason != "stop":
+            first = None
+        for text in (first, *filter(None, others)):
+            try:
+                violation = None if text is None else await self._violation_in(text)
+            except BadSchema as error:
+                return Failure(Blame.OURS, Category.INVALID_REQUEST, _unusable(error))
+            if violation:
+                details = {
+                    "output_content": text,
+                    "error_message": violation.message,
+                    "response_schema": self.schema,
+                    "finish_reason": finish.reason,
+                    "usage": write_usage(finish.usage) if finish.usage.known else None,
+                }
+                return Failure(
+                    Blame.OUTPUT, Category.STRUCTURED_OUTPUT, f"The reply {violation.summary}.", details=details
+                )
+        return None
+
+    async def _violation_in(self, text: str) -> Violation | None:
+        if self.source is None or self.fan_out * max(len(text), len(self.source)) <= INLINE_WORK:
+            return first_violation(self.source, text)
+        return await self.workers.check(self.source, text)
+
+
+def _answer(parts: Sequence[Part]) -> str | None:
+    """The text that must be JSON, or None for a turn that is a tool call, a refusal or only media."""
+    pieces: list[str] | None = []
+    for part in parts:
+        if isinstance(part, ToolCall | Refusal):
+            return None
+        if type(part) is Native:  # what a model says before it runs a provider's tool is not its answer
+            pieces = None
+        elif type(part) is Media:
+            pieces = pieces or None
+        elif type(part) is Text and not part.commentary:
+            pieces = [*(pieces or ()), part.text]
+    return None if pieces is None else "".join(pieces)
+
+
+def _unusable(error: BadSchema) -> str:
+    return f"The response schema cannot be used: {error}"

@@ -1,0 +1,85 @@
+"""Compiles a schema and finds a reply's first violation. Run as a script, it does so for a parent process.
+
+It imports nothing of the project, so that the script starts quickly and stays small.
+"""
+
+import resource
+import signal
+import sys
+from functools import lru_cache
+from typing import NamedTuple
+
+import jsonschema_rs
+import msgspec
+
+SECONDS = 2
+MEMORY_BYTES = 2**30
+MAX_MESSAGE = 1000
+
+
+class Violation(NamedTuple):
+    summary: str  # quotes no value, so it may be logged
+    message: str
+
+
+class BadSchema(Exception):
+    pass
+
+
+def _never_fetch(uri: str) -> None:
+    raise ValueError("a $ref is never fetched; put the definition in the schema")
+
+
+@lru_cache(maxsize=128)
+def compiled(schema: bytes) -> jsonschema_rs.Validator:
+    try:
+        # Formats only annotate, as they do in the current draft.
+        return jsonschema_rs.validator_for(msgspec.json.decode(schema), retriever=_never_fetch, validate_formats=False)
+    except (ValueError, jsonschema_rs.ReferencingError) as error:
+        raise BadSchema(str(getattr(error, "message", error))[:MAX_MESSAGE]) from None
+
+
+def first_violation(schema: bytes | None, text: str) -> Violation | None:
+    """The first way in which the text breaks the schema. With no schema, any JSON passes."""
+    try:
+        value = msgspec.json.decode(text)
+    except (msgspec.DecodeError, RecursionError) as error:
+        return Violation("is not JSON", f"The output is not valid JSON: {error}")
+    if schema is None:
+        return None
+    try:
+        validator = compiled(schema)
+        if not validator.is_valid(value):
+            validator.validate(value)
+    except jsonschema_rs.ValidationError as error:
+        pointer = "".join(f"/{str(step).replace('~', '~0').replace('/', '~1')}" for step in error.instance_path)
+        where, keyword = f'at "{pointer}"', error.schema_path[-1] if error.schema_path else "the schema"
+        complaint = error.message if len(error.message) <= MAX_MESSAGE else f"…{error.message[-MAX_MESSAGE:]}"
+        return Violation(f"breaks `{keyword}` {where}"[:MAX_MESSAGE], f"{complaint} ({where})")
+    except ValueError as error:
+        return Violation("cannot be validated", f"The output cannot be validated: {error}")
+    return None
+
+
+def serve() -> None:
+    """Runs as a worker: reads lines of [schema, text or null], and writes lines of [schema error, violation]."""
+    if sys.platform == "linux":
+        resource.setrlimit(resource.RLIMIT_AS, (MEMORY_BYTES, MEMORY_BYTES))
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    for line in sys.stdin.buffer:
+        # With no handler, the alarm ends the process even in the middle of native code.
+        signal.alarm(SECONDS)
+        schema, text = msgspec.json.decode(line, type=tuple[msgspec.Raw, str | None])
+        answer: tuple[str | None, Violation | None]
+        try:
+            compiled(bytes(schema))
+            answer = None, None if text is None else first_violation(bytes(schema), text)
+        except BadSchema as error:
+            answer = str(error), None
+        signal.alarm(0)
+        sys.stdout.buffer.write(msgspec.json.encode(answer) + b"\n")
+        sys.stdout.buffer.flush()
+
+
+if __name__ == "__main__":
+    serve()

@@ -1,0 +1,65 @@
+"""How a request went: the attempt that won, the other attempts, and the targets that were skipped.
+
+Everything that reports on a request reads this, and nothing else assumes that the last attempt won.
+"""
+
+import asyncio
+import enum
+from dataclasses import dataclass, field
+
+from combos.plan import Candidate, Plan
+from providers.attempt import Attempt
+from providers.call import Call
+from providers.failures.repair import Repair
+
+
+class Why(enum.StrEnum):
+    """The reason for which an attempt was made."""
+
+    FIRST = "first"
+    TRANSIENT = "transient"
+    FALLBACK = "fallback"
+    REPAIR = "repair"
+    REASK = "reask"
+
+
+class RoutedAttempt(Attempt):
+    """An attempt that the loop made, with its reason."""
+
+    def __init__(self, call: Call, why: Why, repair: Repair | None, loop: asyncio.AbstractEventLoop) -> None:
+        super().__init__(call, loop)
+        self.why, self.repair = why, repair
+
+
+@dataclass
+class Outcome:
+    """One request's attempts and skipped targets. It is filled in as they happen, so it survives a cancellation."""
+
+    plan: Plan = field(default_factory=Plan)
+    attempts: list[RoutedAttempt] = field(default_factory=list)  # in the order in which they began
+    winner: Attempt | None = None  # its reply went to the client, even if it then broke off
+    passed_over: dict[str, str] = field(default_factory=dict)  # why a planned target was not called in its turn
+
+    @property
+    def reported(self) -> Attempt | None:
+        """The attempt that the reply's headers and the log describe: the winner, or else the last to fail."""
+        return self.winner or (self.attempts[-1] if self.attempts else None)
+
+    @property
+    def skipped(self) -> dict[str, str]:
+        """Each target that was not called although it could have come before the winner, with the reason."""
+        skipped = {name: problem.message for name, problem in self.plan.left_out.items()}
+        called = {attempt.call.upstream.name for attempt in self.attempts}
+        for candidate in self.plan.preferred:
+            name = candidate.upstream.name
+            if self.winner and name == self.winner.call.upstream.name:
+                break
+            if name not in called:
+                skipped[name] = self.passed_over.get(name) or _planned_reason(candidate)
+        return skipped
+
+
+def _planned_reason(candidate: Candidate) -> str:
+    if candidate.hold:
+        return candidate.hold.summary
+    return "its context window is too small" if candidate.too_small else "the request ended before its turn"

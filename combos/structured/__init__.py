@@ -1,1 +1,0 @@
-"""Checks a reply against the JSON schema that the client gave."""

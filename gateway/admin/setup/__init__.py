@@ -1,0 +1,1 @@
+"""The sidebar's Set-up pages: connections, model profiles, combos and client keys."""

@@ -1,0 +1,56 @@
+"""The plan that a combo would follow now, for a request of a given kind. Nothing is sent, and no turn is taken."""
+
+from datetime import UTC, datetime
+
+from django import forms
+from django.http import HttpRequest, HttpResponse, HttpResponseBase
+from django.template.loader import render_to_string
+
+from combos.plan import Candidate, Need
+from gateway.admin.event_loop import on_event_loop
+from gateway.runtime.node import Node
+from gateway.templatetags.figures import compact, time_left
+from providers.wire.json import Json
+from providers.wire.protocols import CHAT
+from providers.wire.request import Request
+
+_IMAGE = {"type": "image_url", "image_url": {"url": "data:image/png;base64,AAAA"}}
+_TOOL = {"type": "function", "function": {"name": "sample", "parameters": {"type": "object", "properties": {}}}}
+
+
+class Sample(forms.Form):
+    combo = forms.CharField()
+    tokens = forms.IntegerField(min_value=0, max_value=10**9)
+    tools = forms.BooleanField(required=False)
+    image = forms.BooleanField(required=False)
+
+    def need(self) -> Need:
+        data = self.cleaned_data
+        content = [{"type": "text", "text": "Hello"}, *([_IMAGE] if data["image"] else [])]
+        body: Json = {"model": data["combo"], "messages": [{"role": "user", "content": content}]}
+        request = Request.read(CHAT, body | ({"tools": [_TOOL]} if data["tools"] else {}), stream=False)
+        return Need(lambda upstream: request.obstacle(upstream.account.protocol, upstream.quirks), data["tokens"])
+
+
+@on_event_loop("combos.view_combo")
+async def explain(request: HttpRequest, node: Node) -> HttpResponseBase:
+    form = Sample(request.POST)
+    if not form.is_valid():
+        return HttpResponse("Give the size of the prompt as a whole number of tokens.")
+    if (route := node.snapshot.routes.combos.get(form.cleaned_data["combo"])) is None:
+        return HttpResponse("This combo has been renamed or deleted. Reload the page.")
+    plan = node.router.plan(route, form.need())
+    rows = [(candidate.upstream, *_place(candidate)) for candidate in plan.candidates]
+    return HttpResponse(render_to_string("turnout/plan.html", {"rows": rows, "left_out": plan.left_out}))
+
+
+def _place(candidate: Candidate) -> tuple[str, str]:
+    """The colour of a candidate's badge, and the reason for its place in the plan."""
+    if hold := candidate.hold:
+        left = time_left(datetime.fromtimestamp(hold.until, UTC))
+        held = f"held for {left}" if left else "a trial request is in flight"
+        use = "not called before then" if hold.binding else "a last resort"
+        return "bad", f"{held}, so {use}: {hold.reason}"
+    if candidate.too_small:
+        return "warn", f"moved back, since its context window is only {compact(candidate.upstream.context_window)}"
+    return "good", candidate.reason

@@ -1,0 +1,68 @@
+"""Model profiles: limits, prices and quirks for one model on one connection."""
+
+from typing import Any
+
+from django.contrib import admin
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
+from django.urls import URLPattern
+
+from evidence.probes.adoption import withdraw
+from gateway.admin.setup import quirks
+from providers.models import ModelProfile
+from providers.pages import Page, clipped
+
+_PRICES = ["input_price", "output_price", "cache_read_price", "cache_write_price"]
+_LIMITS = ["context_window", "max_output_tokens"]
+
+
+class ProfileForm(quirks.QuirksForm):
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        if self.instance.pk:
+            connection = self.instance.connection
+            self.show_inherited(connection.catalog_entry.quirks | connection.quirks)
+        if "name" in self.fields:
+            self.fields["name"].widget.attrs |= {"data-autocomplete": "models", "autocomplete": "off"}
+
+
+@admin.register(ModelProfile)
+class ModelProfilePage(Page):
+    intro = (
+        "A model needs no profile to be used. Add one to give it a price, a context window or quirks of its own: "
+        "a local model, say, has no known price until it has one here."
+    )
+    when_empty = "No model profiles"
+    form = ProfileForm
+    fieldsets = [
+        (None, {"fields": ["connection", "name", *_LIMITS]}),
+        ("Prices", {"description": "Empty means the list price, where one is known. 0 means free.", "fields": _PRICES}),
+        (
+            "Quirks",
+            {
+                "classes": ["collapse"],
+                "description": "These override the connection's. Type <code>none</code> to empty an inherited list.",
+                "fields": list(quirks.FIELDS),
+            },
+        ),
+    ]
+    viewer_fields = ["connection", "name", *_LIMITS, *_PRICES, "quirks"]
+    change_form_outer_before_template = "turnout/adopted.html"
+    list_display = ["name", "connection", "context_window", "input_price", "output_price", "own_quirks"]
+    list_select_related = ["connection"]
+    search_fields = ["name", "connection__name"]
+
+    def get_urls(self) -> list[URLPattern]:
+        return [self.button_url(self.withdraw_view, "providers.change_modelprofile"), *super().get_urls()]
+
+    def withdraw_view(self, request: HttpRequest, profile: ModelProfile) -> HttpResponse:
+        if profile.adopted_merge is not None:
+            self.report_change(request, profile, withdraw(profile))
+        return redirect("admin:providers_modelprofile_change", profile.pk)
+
+    @admin.display(description="Quirks")
+    def own_quirks(self, profile: ModelProfile) -> str:
+        own = profile.quirks | profile.adopted_quirks
+        adopted = "" if profile.adopted_merge is None else f" (adopted from run {profile.adopted_run})"
+        names = (name + (adopted if name == "merge_messages" else "") for name in own)
+        return clipped(", ".join(names))

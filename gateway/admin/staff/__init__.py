@@ -1,0 +1,1 @@
+"""The sidebar's Staff pages: users, groups, API tokens and history."""

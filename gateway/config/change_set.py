@@ -1,0 +1,86 @@
+"""What applying a config file would do, and all that is wrong with it. Nothing here writes."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from combos.validation import Directory
+from gateway.config.drafts import Draft
+from gateway.config.errors import Fault, unknown_key
+from gateway.config.sections import SECTIONS
+from gateway.config.serializers import check_draft_targets
+from gateway.models import ClientKey
+
+
+class ChangeSet:
+    def __init__(self, data: dict[str, Any], *, prune: bool) -> None:
+        self._data, self._prune = data, prune
+        self._faults = [unknown_key(key, value, SECTIONS) for key, value in data.items() if key not in SECTIONS]
+        self._untouched: dict[str, dict[str, Any]] = {}  # stored rows that the file does not name, and that stay
+        self.drafts: dict[str, list[Draft[Any]]] = {}
+        self.pruned: dict[str, list[Any]] = {}
+
+        self._draft("connections")
+        self._draft("combos")
+        directory = self._directory()
+        self._check_combos(directory)
+        secret_owners = dict(ClientKey.objects.values_list("secret_hash", "name"))
+        self._draft("keys", directory=directory)
+        self._check_secrets_differ(secret_owners)
+        self._draft("probes")
+
+    def faults(self) -> Iterator[Fault]:
+        yield from self._faults
+        for key, drafts in self.drafts.items():
+            for index, draft in enumerate(drafts):
+                yield from (fault.under(key, index) for fault in draft.faults)
+
+    def _draft(self, key: str, **attributes: object) -> None:
+        section, entries = SECTIONS[key], self._data.get(key)
+        if not isinstance(entries, list | None):
+            self._faults.append(Fault((key,), "Give a list, with a dash before each entry: - name: ..."))
+            entries = None
+        drafter, stored = section.serializer(), section.stored_rows()
+        first_uses: dict[str, int] = {}
+        self.drafts[key] = []
+        for index, entry in enumerate(entries or []):
+            row = stored.pop(_name_in(entry), None) or section.model()
+            vars(row).update(attributes)
+            draft = drafter.draft(entry, row)
+            if row.name and (first := first_uses.setdefault(row.name, index)) != index:
+                draft.faults.append(Fault(("name",), f"{key}[{first}] has this name already."))
+            self.drafts[key].append(draft)
+        self.pruned[key], self._untouched[key] = (list(stored.values()), {}) if self._prune else ([], stored)
+
+    def _directory(self) -> Directory:
+        """The names as they will be. Faulty entries count too, so that one mistake is reported only once."""
+        connections = {*self._untouched["connections"], *(draft.row.name for draft in self.drafts["connections"])}
+        combos = {
+            name: [row.target for row in combo.targets.all()] for name, combo in self._untouched["combos"].items()
+        }
+        combos |= {draft.row.name: draft.targets for draft in self.drafts["combos"]}
+        return Directory(connections - {""}, combos)
+
+    def _check_combos(self, directory: Directory) -> None:
+        providers = {draft.row.provider for draft in self.drafts["connections"]}
+        # A pruned connection that bore its provider's id would still resolve, but to a pool with nobody in it.
+        gone = {row.name for row in self.pruned["connections"]} - providers
+        for draft in self.drafts["combos"]:
+            if directory.combos[draft.row.name] is draft.targets:  # it is not, if its name comes again
+                check_draft_targets(draft, directory)
+            for index, target in enumerate(draft.targets):
+                source, slash, _ = target.partition("/")
+                if slash and source in gone and not directory.problem_with(target):
+                    message = f"The connection {source!r} is not in the file, so --prune would delete it."
+                    draft.faults.append(Fault(("targets", index), message))
+
+    def _check_secrets_differ(self, owners: dict[str, str]) -> None:
+        for key in self.pruned["keys"]:
+            del owners[key.secret_hash]
+        for draft in self.drafts["keys"]:
+            if draft.row.secret_hash and owners.setdefault(draft.row.secret_hash, draft.row.name) != draft.row.name:
+                message = f"The key {owners[draft.row.secret_hash]!r} has this secret already."
+                draft.faults.append(Fault(("secret",), message))
+
+
+def _name_in(entry: object) -> str:
+    return str(entry.get("name") or "").strip() if isinstance(entry, dict) else ""

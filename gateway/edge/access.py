@@ -1,0 +1,68 @@
+"""The DRF authentication, permission and throttle classes of the inference views. None reads the database."""
+
+from typing import Any
+
+from rest_framework.authentication import BaseAuthentication
+from rest_framework.exceptions import AuthenticationFailed
+from rest_framework.permissions import BasePermission
+from rest_framework.request import Request
+from rest_framework.throttling import BaseThrottle
+
+from combos.routes import Route
+from gateway.models import hash_secret
+from gateway.runtime.node import Node
+from gateway.runtime.snapshot import Key
+
+_KEY_HEADERS = ("authorization", "x-api-key", "x-goog-api-key", "api-key")
+
+
+class ClientKeyAuthentication(BaseAuthentication):
+    """Finds the caller's client key. The key is both `request.user` and `request.auth`."""
+
+    def authenticate(self, request: Request) -> tuple[Key, Key] | None:
+        headers, node, is_given = request.headers, _node_of(request), False
+        # Some clients send two, one of them a placeholder.
+        for name in _KEY_HEADERS:
+            if words := headers.get(name, "").split():
+                is_given = True
+                if key := node.snapshot.keys.get(hash_secret(words[-1])):
+                    if key.revoked:
+                        raise AuthenticationFailed("The API key has been revoked.")
+                    if key.expires_at <= node.router.clock.now():
+                        raise AuthenticationFailed("The API key has expired.")
+                    return key, key
+        if is_given:
+            raise AuthenticationFailed("The API key is not one of this gateway's client keys.")
+        return None
+
+
+class MayUseModel(BasePermission):
+    """Lets a key use only the models that it lists. The object is the route that the request's model names."""
+
+    def has_object_permission(self, request: Request, view: Any, obj: Route) -> bool:
+        if key_of(request).allows(obj.name):
+            return True
+        self.message = f"This key may not use {obj.name!r}. GET /v1/models lists what it may."
+        return False
+
+
+class RequestRateThrottle(BaseThrottle):
+    """Refuses a key that has used up its requests per minute, before any work is spent on its request.
+
+    It counts nothing. Requests, tokens and budget are reserved later, in one step, when the cost can be estimated.
+    """
+
+    def allow_request(self, request: Request, view: Any) -> bool:
+        if problem := _node_of(request).ledger.rate_refusal(key_of(request), spends=view.spends):
+            raise problem  # DRF's own exception cannot tell a spent budget from a full minute
+        return True
+
+
+def key_of(request: Request) -> Key:
+    """The key of an authenticated request."""
+    return request.auth  # type: ignore[return-value]
+
+
+def _node_of(request: Request) -> Node:
+    node: Node = request.node  # type: ignore[attr-defined]  # DRF passes this on to the InferenceRequest
+    return node

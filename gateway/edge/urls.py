@@ -1,0 +1,22 @@
+"""The inference endpoints, and the health checks."""
+
+from django.urls import re_path
+
+from gateway.edge import views
+from providers.wire.protocols import CHAT, MESSAGES, RESPONSES
+
+_GEMINI = r"^v1(?:beta)?/models/(?P<model>.+)"
+
+urlpatterns = [
+    re_path(r"^v1/chat/completions/?$", views.Generate.as_view(protocol=CHAT), name="chat"),
+    re_path(r"^v1/responses/?$", views.GenerateResponse.as_view(protocol=RESPONSES), name="responses"),
+    re_path(r"^v1/messages/?$", views.Generate.as_view(protocol=MESSAGES), name="messages"),
+    re_path(r"^v1/messages/count_tokens/?$", views.CountTokens.as_view(protocol=MESSAGES), name="count-tokens"),
+    re_path(r"^v1/embeddings/?$", views.Embed.as_view(protocol=CHAT), name="embeddings"),
+    re_path(rf"{_GEMINI}:generateContent$", views.GenerateContent.as_view(), name="gemini"),
+    re_path(rf"{_GEMINI}:streamGenerateContent$", views.GenerateContent.as_view(stream=True), name="gemini-stream"),
+    re_path(rf"{_GEMINI}:countTokens$", views.CountContentTokens.as_view(), name="gemini-count-tokens"),
+    re_path(r"^v1(?:beta)?/models(?:/|/(?P<model>.+))?$", views.Models.as_view(), name="models"),
+    re_path(r"^health/?$", views.Health.as_view(), name="health"),
+    re_path(r"^ready/?$", views.Ready.as_view(), name="ready"),
+]

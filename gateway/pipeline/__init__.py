@@ -1,0 +1,1 @@
+"""One request, with no socket: resolve, admit, run, write out, account."""

@@ -1,0 +1,99 @@
+"""Request accounting: reserves what a request may use, and afterwards records what it used."""
+
+import math
+import time
+
+from msgspec.structs import replace
+
+from combos.outcome import Outcome, RoutedAttempt
+from evidence.records import AttemptRecord, RequestRecord
+from gateway.limits.demand import Demand
+from gateway.limits.local import Reservation
+from gateway.runtime.ledger import Ledger
+from gateway.runtime.snapshot import Key
+from providers.attempt import Attempt, Verdict
+from providers.failures.classify import without_quoted_input
+from providers.failures.failure import Blame
+from providers.wire.errors import Problem
+from providers.wire.estimate import BYTES_PER_TOKEN
+from providers.wire.events import Usage
+
+_VALID_EMPTY = "the reply is empty, and a native endpoint ended it as a normal turn"
+
+
+class Accounting:
+    def __init__(self, ledger: Ledger, key: Key, record: RequestRecord, outcome: Outcome) -> None:
+        self.record = record
+        self.input_tokens = 0  # an estimate
+        self._ledger, self._key, self._outcome = ledger, key, outcome
+        self._started = time.monotonic()
+        self._reservation: Reservation | None = None
+
+    async def admit(self, demand: Demand | None) -> None:
+        self._reservation = await self._ledger.admit(self._key, demand)
+
+    def note(self, problem: Problem) -> None:
+        record = self.record
+        record.status, record.error, record.message = (
+            problem.category.status,
+            problem.category,
+            without_quoted_input(problem.message),
+        )
+
+    def record_outcome(self) -> None:
+        """Copies the attempts into the record, once."""
+        record, outcome = self.record, self._outcome
+        if record.attempts or not (reported := outcome.reported):
+            return
+        record.attempts = [self._entry(attempt) for attempt in outcome.attempts]
+        record.verdict = reported.verdict
+        if winner := outcome.winner:
+            record.target = winner.call.upstream.name
+            if winner.first_token is not None:
+                record.first_token_ms = _milliseconds(winner.first_token - self._started)
+
+    def settle(self) -> None:
+        self.record_outcome()
+        self.record.duration_ms = _milliseconds(time.monotonic() - self._started)
+        self._ledger.settle(self._reservation, self.record)
+
+    def _entry(self, attempt: RoutedAttempt) -> AttemptRecord:
+        failure, upstream = attempt.failure, attempt.call.upstream
+        usage, estimated = _usage(attempt, self.input_tokens)
+        first_token = attempt.seconds_to_first_token
+        no_failure = _VALID_EMPTY if attempt.verdict is Verdict.VALID_EMPTY else ""
+        return AttemptRecord(
+            target=upstream.name,
+            why=attempt.why,
+            verdict=attempt.verdict,
+            offset_ms=_milliseconds(attempt.started - self._started),
+            duration_ms=_milliseconds(attempt.ended - attempt.started),
+            first_token_ms=None if first_token is None else _milliseconds(first_token),
+            status=attempt.status,
+            error=failure.category if failure else "",
+            reason=without_quoted_input(failure.message) if failure else no_failure,
+            repair=str(attempt.repair) if attempt.repair else "",
+            adjusted=tuple([adjustment[:200] for adjustment in attempt.call.adjusted[:50]]),
+            usage=usage,
+            cost_usd=0.0 if not usage.known else upstream.price.cost(usage) if upstream.price else None,
+            estimated=estimated,
+        )
+
+
+def _milliseconds(seconds: float) -> int:
+    return round(seconds * 1000)
+
+
+def _usage(attempt: Attempt, input_tokens: int) -> tuple[Usage, bool]:
+    """An attempt's usage, and whether it is an estimate. It is one if the upstream did work and reported none."""
+    decoder, failure = attempt.decoder, attempt.failure
+    usage = decoder.usage
+    finished = attempt.finish is not None or attempt.verdict is Verdict.ANSWERED
+    if finished and usage.input is not None and usage.output is not None:
+        return usage, False
+    abandoned = attempt.verdict is Verdict.CANCELLED or (failure is not None and failure.blame is Blame.TIMEOUT)
+    if not (finished or abandoned or decoder.size or usage.known):
+        return usage, False
+    unreported = max(math.ceil(decoder.size / BYTES_PER_TOKEN) - usage.all_output, 0)
+    given = input_tokens if usage.input is None else usage.input
+    return replace(usage, input=given, output=(usage.output or 0) + unreported), True

@@ -1,0 +1,228 @@
+"""Takes one request from its parsed body to its row in the log: resolve, plan, admit, attempt, relay, account."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable, Hashable, Mapping
+from dataclasses import dataclass, replace
+
+from combos.job import Embedding, Generation, Job
+from combos.loop import AttemptLoop
+from combos.outcome import Outcome
+from combos.plan import Need
+from combos.policy import no_candidates
+from combos.routes import Route
+from evidence.records import RequestRecord
+from gateway.limits.demand import Demand
+from gateway.pipeline.accounting import Accounting
+from gateway.pipeline.affinity import SessionAffinity
+from gateway.pipeline.reasoning_cache import ReasoningCache
+from gateway.pipeline.reply import Reply, attempt_headers, new_request_id
+from gateway.pipeline.response_ownership import ResponseOwnership
+from gateway.pipeline.stream import Sink, Stream
+from gateway.runtime.node import Node
+from gateway.runtime.snapshot import Key
+from providers.attempt import Attempt, Timeouts
+from providers.call import FORWARDED_HEADERS, count_reply, token_count
+from providers.targets import MAX_TARGET_NAME
+from providers.upstream import Upstream
+from providers.wire.errors import Category, InvalidRequest, Problem
+from providers.wire.estimate import estimate_tokens
+from providers.wire.json import Json
+from providers.wire.protocol import ClientProtocol, Outline, StreamWriter
+from providers.wire.protocols import RESPONSES
+from providers.wire.request import Request
+
+COUNT_SECONDS = 10
+logger = logging.getLogger(__name__)
+
+
+@dataclass
+class Incoming:
+    """A request's body, parsed as JSON and not yet read as any protocol."""
+
+    model: str
+    stream: bool
+    body: Json
+    raw: bytes
+    headers: Mapping[str, str]  # by lower-case name
+
+
+class Exchange:
+    """One client request and its reply.
+
+    Give `run` a coroutine that calls `resolve`, and then `generate`, `embed` or `count_tokens`. Afterwards `outcome`
+    has the attempts, and `record` is the row for the log.
+    """
+
+    def __init__(
+        self, node: Node, key: Key, protocol: ClientProtocol, sink: Sink, endpoint: str = "", request_id: str = ""
+    ) -> None:
+        self.node, self.key, self.protocol, self.sink = node, key, protocol, sink
+        self.record = RequestRecord(
+            request_id=request_id or new_request_id(),
+            started_at=node.router.clock.now(),
+            key=key.name,
+            endpoint=endpoint or protocol.name,
+        )
+        self.outcome = Outcome()
+        self._accounting = Accounting(node.ledger, key, self.record, self.outcome)
+        self._stream: Stream | None = None
+        self._leading: asyncio.Task[tuple[Reply, RequestRecord]] | None = None
+
+    async def run(self, work: Awaitable[Reply]) -> Reply:
+        """Awaits the work, turns any failure into a reply in the client's protocol, and settles the request once."""
+        try:
+            return await work
+        except asyncio.CancelledError as cancelled:
+            if cancelled.args and isinstance(reason := cancelled.args[0], Problem):  # the server is stopping
+                return self._failure(reason)
+            self._accounting.note(Problem(Category.CLIENT_GONE, "The client went away."))
+            raise
+        except Exception as error:
+            return self._failure(as_problem(error))
+        finally:
+            if self._stream:
+                self._stream.stop()
+            if self._leading and not self._leading.done():  # others are still waiting for it
+                self._leading.add_done_callback(lambda _: self._accounting.settle())
+            else:
+                self._accounting.settle()
+
+    def resolve(self, incoming: Incoming) -> Route:
+        """The route that the request's model names. Whether the key may use it is for the caller to check."""
+        self.record.model, self.record.stream = incoming.model[:MAX_TARGET_NAME], incoming.stream
+        self._accounting.input_tokens = estimate_tokens(incoming.raw)
+        route = self.node.snapshot.route_for(self.key, incoming.model)
+        self.sink.write_timeout = route.settings.idle_timeout
+        return route
+
+    async def generate(
+        self, incoming: Incoming, route: Route, stream_writer: Callable[[str, Outline], StreamWriter] | None = None
+    ) -> Reply:
+        options = incoming.body.pop("turnout", None)
+        request = Request.read(self.protocol, incoming.body, incoming.stream, incoming.headers)
+        if request.outline.temperature == 0 and not request.stream:
+            forwarded = tuple(incoming.headers.get(name) for name in FORWARDED_HEADERS)
+            identity = (self.key.name, self.protocol.name, incoming.model, forwarded, incoming.raw)
+            return await self._deduplicate(identity, lambda: self._generate(request, route, options))
+        incoming.raw = b""
+        if request.stream:
+            writer = (stream_writer or self.protocol.stream_writer)(incoming.model, request.outline)
+            self._stream = Stream(self.sink, writer, self.outcome, self.record.request_id)
+        return await self._generate(request, route, options)
+
+    async def embed(self, incoming: Incoming, route: Route) -> Reply:
+        if not isinstance(given := incoming.body.get("input"), str | list) or not given:
+            raise InvalidRequest("`input` must be a string or a list, and not empty.")
+        job = Embedding(incoming.body, route.settings, route.upstreams)
+        attempt = await self._answer(route, job, Need(job.obstacle, max_output_tokens=0))
+        return Reply.whole(attempt, len(self.outcome.attempts))
+
+    async def count_tokens(self, incoming: Incoming, route: Route) -> Reply:
+        """Asks the first target for a count, and estimates it if that fails. There is no fallback and no hold."""
+        router = self.node.router
+        request = Request(self.protocol, incoming.body, False, self.protocol.outline(incoming.body), incoming.headers)
+        plan = router.plan(route, Need(lambda upstream: request.obstacle(upstream.account.protocol, upstream.quirks)))
+        if not plan.candidates:
+            raise no_candidates(plan.left_out)
+        await self._accounting.admit(None)
+        upstream, hold = plan.candidates[0].upstream, plan.candidates[0].hold
+        if not hold and (call := token_count(request, upstream, router.learned_repairs.quirks_of(upstream))):
+            attempt = Attempt(call)
+            await attempt.run(router.transport, Timeouts(whole=COUNT_SECONDS))
+            if attempt.failure is None:
+                self.record.target = upstream.name
+                return Reply.whole(attempt, 1)
+        reply = Reply.json(count_reply(self.protocol, self._accounting.input_tokens))
+        reply.headers.append((b"x-turnout-estimated", b"1"))
+        return reply
+
+    async def _generate(self, request: Request, route: Route, options: object) -> Reply:
+        node, key, stream = self.node, self.key.name, self._stream
+        affinity = ownership = reasoning = None
+        if route.balances and route.settings.sticky:
+            await (affinity := SessionAffinity(node.pins, key, route.name, request)).load()
+        if request.protocol is RESPONSES:
+            await (ownership := ResponseOwnership(node.responses, key)).load(request)
+            self._accounting.input_tokens += ownership.stored_tokens
+        elif ReasoningCache.applies_to(request, route):
+            request = await (reasoning := ReasoningCache(node.reasoning, key, request)).load(request)
+
+        output, choices = request.outline.output, request.outline.choices
+        job = Generation(request, route.settings, options, await node.schemas.check_for(output) if output else None)
+        need = Need(job.obstacle, max_output_tokens=request.outline.max_tokens or None)
+        if affinity:
+            need.conversation, need.pinned = affinity.conversation, affinity.pinned
+        if ownership:
+            need.obstacle = lambda upstream: ownership.obstacle(upstream) or job.obstacle(upstream)
+        attempt = await self._answer(route, job, need, choices)
+
+        # These are saved before the reply's end goes out, so that the client's next request finds them.
+        if affinity:
+            await affinity.save(attempt.call.upstream)
+        if ownership:
+            await ownership.save(attempt, stream.writer if stream else None)
+        if reasoning:
+            await reasoning.save(attempt)
+        return stream.finish(attempt) if stream else Reply.whole(attempt, len(self.outcome.attempts))
+
+    async def _answer(self, route: Route, job: Job, need: Need, choices: int = 1) -> Attempt:
+        router = self.node.router
+        need.input_tokens = self._accounting.input_tokens
+        if self.key.has_budget:
+            obstacle = need.obstacle
+            need.obstacle = lambda upstream: obstacle(upstream) or _unpriced(upstream)
+        self.outcome.plan = plan = router.plan(route, need)
+        loop = AttemptLoop(router, route.settings, job, self.outcome)
+        upstreams = [candidate.upstream for candidate in plan.candidates]
+        billed_attempts = job.max_attempts if job.may_reask else 1
+        demand = Demand(need.input_tokens, need.max_output_tokens, upstreams, choices, billed_attempts)
+        await self._accounting.admit(demand)
+        return await loop.answer(self._stream.commit if self._stream else None)
+
+    async def _deduplicate(self, identity: Hashable, work: Callable[[], Awaitable[Reply]]) -> Reply:
+        async def lead() -> tuple[Reply, RequestRecord]:
+            try:
+                reply = await work()
+            except Exception as error:
+                reply = self._failure(as_problem(error))
+            self._accounting.record_outcome()
+            return reply, self.record
+
+        record = self.record
+        with self.node.deduplicator.join(identity, lead) as (execution, is_leader):
+            if is_leader:
+                self._leading = execution
+            else:
+                await self._accounting.admit(None)
+            reply, led = await asyncio.shield(execution)
+        if is_leader:
+            return replace(reply, headers=list(reply.headers))
+        record.deduplicated, record.target, record.verdict = True, led.target, led.verdict
+        if reply.status != 200:
+            record.status, record.error, record.message = led.status, led.error, led.message
+        return replace(reply, headers=[*reply.headers, (b"x-turnout-deduplicated", b"1")])
+
+    def _failure(self, problem: Problem) -> Reply:
+        self._accounting.note(problem)
+        if problem.category is Category.CLIENT_GONE:
+            self.sink.drop()
+        if self._stream and self.sink.started:
+            return self._stream.fail(problem)
+        reply = Reply.error(problem, self.protocol)
+        if attempt := self.outcome.reported:
+            reply.headers += attempt_headers(attempt, len(self.outcome.attempts))
+        return reply
+
+
+def as_problem(error: Exception) -> Problem:
+    if isinstance(error, Problem):
+        return error
+    logger.error("A request failed on a fault of the gateway's own.", exc_info=error)
+    return Problem(Category.GATEWAY_ERROR, "The gateway failed on this request. Its log has the cause.")
+
+
+def _unpriced(upstream: Upstream) -> Problem | None:
+    if upstream.price is None:
+        return Problem(Category.MODEL_NOT_ALLOWED, "its price is unknown, and this key has a budget")
+    return None

@@ -1,0 +1,83 @@
+"""The client's side of a stream: headers at the commit, keep-alives through any silence, and a clear end."""
+
+import asyncio
+from collections.abc import Awaitable
+from typing import Protocol
+
+from django.conf import settings
+
+from combos.outcome import Outcome
+from gateway.pipeline.reply import Headers, Reply, attempt_headers, header
+from providers.attempt import Attempt, Send
+from providers.wire.errors import Problem
+from providers.wire.protocol import Frame, StreamWriter
+from providers.wire.sse import escape_line_breaks
+
+_NO_BUFFERING = [(b"cache-control", b"no-cache"), (b"x-accel-buffering", b"no")]
+
+
+class Sink(Protocol):
+    """Where a reply goes: a client's socket, or the admin's playground."""
+
+    started: bool
+    write_timeout: float
+
+    def start(self, status: int, headers: Headers) -> Awaitable[None]: ...
+
+    def write(self, data: bytes) -> Awaitable[None]: ...
+
+    def drop(self) -> None: ...
+
+
+class Stream:
+    def __init__(self, sink: Sink, writer: StreamWriter, outcome: Outcome, request_id: str) -> None:
+        self.writer = writer
+        self._sink, self._outcome, self._request_id = sink, outcome, request_id
+        self._loop = asyncio.get_running_loop()
+        self._interval: float = settings.KEEPALIVE_SECONDS
+        self._last_write = self._loop.time()
+        self._keepalive: asyncio.TimerHandle | asyncio.Task[None] = self._loop.call_later(self._interval, self._check)
+
+    def commit(self, attempt: Attempt) -> Send:
+        return self._send
+
+    def stop(self) -> None:
+        self._keepalive.cancel()
+
+    def finish(self, attempt: Attempt) -> Reply:
+        """The rest of the stream, which waited for the checks: its terminal, or with `delivery: whole` all of it."""
+        return self._last(self.writer.write(attempt.reader.frames) + self.writer.close())
+
+    def fail(self, problem: Problem) -> Reply:
+        return self._last(self.writer.fail(problem))
+
+    def _last(self, data: bytes) -> Reply:
+        return Reply(200, [] if self._sink.started else self._headers(), escape_line_breaks(data))
+
+    def _send(self, frames: list[Frame]) -> Awaitable[None]:
+        return self._write(self.writer.write(frames))
+
+    def _write(self, data: bytes) -> Awaitable[None]:
+        self._last_write = self._loop.time()
+        data = escape_line_breaks(data)
+        return self._sink.write(data) if self._sink.started else self._start_with(data)
+
+    async def _start_with(self, data: bytes) -> None:
+        await self._sink.start(200, [*self._headers(), header("x-request-id", self._request_id)])
+        await self._sink.write(data)
+
+    def _headers(self) -> Headers:
+        winner = self._outcome.winner
+        known = attempt_headers(winner, len(self._outcome.attempts)) if winner else ()
+        return [(b"content-type", self.writer.media_type.encode()), *_NO_BUFFERING, *known]
+
+    def _check(self) -> None:
+        due = self._last_write + self._interval - self._loop.time()
+        if due > 0.01:
+            self._keepalive = self._loop.call_later(due, self._check)
+        else:
+            self._keepalive = self._loop.create_task(self._keep_alive())
+
+    async def _keep_alive(self) -> None:
+        await self._write(self.writer.keepalive())
+        self._check()

@@ -1,0 +1,1 @@
+"""One process's state: the snapshot, database sync, stores, Redis and deduplication."""

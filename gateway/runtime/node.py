@@ -1,0 +1,57 @@
+"""Everything that one serving process keeps between requests."""
+
+import asyncio
+from typing import ClassVar
+
+import httpx
+from django.conf import settings
+
+from combos.checks.schema import Schemas
+from combos.router import Router
+from gateway.runtime.deduplication import Deduplicator
+from gateway.runtime.ledger import Ledger
+from gateway.runtime.redis_client import RedisClient
+from gateway.runtime.snapshot import Snapshot
+from gateway.runtime.sync import Sync
+from gateway.runtime.ttl_store import TTLStore
+from providers.clock import Clock
+from providers.http.transport import ProviderTransport
+
+HOUR, DAY, MIB = 3600, 86_400, 2**20
+
+
+class Node:
+    """The process's shared state. It is made, used and stopped on the serving event loop."""
+
+    current: ClassVar["Node | None"] = None
+
+    def __init__(self, clock: Clock | None = None, transport: httpx.AsyncBaseTransport | None = None) -> None:
+        clock, changed = clock or Clock(), asyncio.Event()
+        self.redis = redis = RedisClient(settings.REDIS_URL) if settings.REDIS_URL else None
+        self.router = Router(transport or ProviderTransport(), clock, changed.set)
+        self.ledger = Ledger(redis, clock)
+        self.schemas = Schemas()
+        self.deduplicator = Deduplicator()
+        self.reasoning = TTLStore("thoughts", DAY, 32 * MIB, clock, redis, durable=True)
+        self.responses = TTLStore("response", 30 * DAY, 16 * MIB, clock, redis, durable=True)
+        self.pins = TTLStore("pin", HOUR, 4 * MIB, clock, redis, durable=False)
+        self.sync = Sync(self.router.health, [self.reasoning, self.responses], changed)
+        self.draining = False
+
+    @property
+    def snapshot(self) -> Snapshot:
+        return self.sync.snapshot
+
+    async def start(self) -> None:
+        await self.sync.start()
+        await self.ledger.start()
+        Node.current = self
+
+    async def stop(self) -> None:
+        Node.current = None
+        await self.ledger.stop()
+        await self.sync.stop()
+        await self.schemas.workers.close()
+        await self.router.transport.aclose()
+        if self.redis:
+            await self.redis.close()

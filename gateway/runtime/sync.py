@@ -1,0 +1,106 @@
+"""Keeps one process in step with the database, from one thread with one connection."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from typing import Any, TypeVar
+
+from django.db import connection
+
+from evidence.log.writer import reconnecting
+from gateway.runtime.snapshot import Snapshot
+from gateway.runtime.ttl_store import TTLStore, delete_expired_entries, save_entries
+from providers.health.storage import forget_old_holds, load_holds, save_holds
+from providers.health.tracker import Health
+from providers.models import Revision
+
+POLL_SECONDS = 0.25
+TIDY_SECONDS = 600
+T = TypeVar("T")
+logger = logging.getLogger(__name__)
+
+
+class Sync:
+    snapshot: Snapshot
+
+    def __init__(self, health: Health, stores: list[TTLStore], changed: asyncio.Event) -> None:
+        self._health, self._stores, self._changed = health, stores, changed
+        self._thread = ThreadPoolExecutor(1, "turnout-sync")
+        self._seen: dict[str, int] = {Revision.CONFIG: -1, Revision.HOLDS: -1}
+        self._one_step = asyncio.Lock()
+        self._tidied = time.monotonic()
+
+    async def start(self) -> None:
+        for store in self._stores:
+            await self._query(store.load)
+        await self.step()
+        self._task = asyncio.create_task(self._keep_in_step())
+
+    async def stop(self) -> None:
+        self._task.cancel()
+        try:
+            await self._write()
+        except Exception:
+            logger.exception("Holds and reasoning state could not be saved.")
+        await self._query(lambda: connection.close())
+        self._thread.shutdown()
+
+    async def step(self) -> None:
+        async with self._one_step:
+            try:
+                await self._write()
+            finally:  # a database that refuses writes can still tell of a revoked key
+                await self._read()
+
+    async def _keep_in_step(self) -> None:
+        failing = False
+        while True:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(POLL_SECONDS):
+                    await (asyncio.sleep(POLL_SECONDS) if failing else self._changed.wait())
+            self._changed.clear()
+            try:
+                await self.step()
+            except Exception as error:
+                if not failing:
+                    logger.warning("Cannot keep in step with the database; serving the last set-up: %s", error)
+                failing = True
+            else:
+                if failing:
+                    logger.warning("In step with the database again.")
+                failing = False
+
+    async def _write(self) -> None:
+        await self._flush(self._health.unsaved, save_holds)
+        for store in self._stores:
+            await self._flush(store.unsaved, save_entries)
+        if time.monotonic() - self._tidied > TIDY_SECONDS:
+            self._tidied = time.monotonic()
+            await self._query(forget_old_holds)
+            await self._query(delete_expired_entries)
+
+    async def _flush(self, unsaved: dict[Any, Any], save: Callable[[Any], None]) -> None:
+        """Saves the entries, and removes from `unsaved` those that have not changed again meanwhile."""
+        if batch := dict(unsaved):
+            await self._query(lambda: save(batch))
+            for key, value in batch.items():
+                if key in unsaved and unsaved[key] is value:
+                    del unsaved[key]
+
+    async def _read(self) -> None:
+        revisions = await self._query(_revisions)
+        if revisions[Revision.CONFIG] != self._seen[Revision.CONFIG]:
+            self.snapshot = await self._query(Snapshot.load)
+        if revisions[Revision.HOLDS] != self._seen[Revision.HOLDS]:
+            self._health.adopt(await self._query(load_holds))
+        self._seen = revisions
+
+    async def _query(self, work: Callable[[], T]) -> T:
+        return await asyncio.get_running_loop().run_in_executor(self._thread, reconnecting, work)
+
+
+def _revisions() -> dict[str, int]:
+    return {Revision.CONFIG: 0, Revision.HOLDS: 0} | dict(Revision.objects.values_list("name", "value"))

@@ -1,0 +1,19 @@
+"""API keys that do not expire."""
+
+from collections.abc import AsyncGenerator
+
+import httpx
+
+_ANTHROPIC_TOKEN_PREFIX = "sk-ant-oat"  # an OAuth token, which Anthropic takes only as a bearer
+
+
+class ApiKeyAuth(httpx.Auth):
+    """Sends a key in the header that the operator chose, or else in the usual one. `bearer` means Authorization."""
+
+    def __init__(self, api_key: str, chosen_header: str, usual_header: str) -> None:
+        header = chosen_header or ("bearer" if api_key.startswith(_ANTHROPIC_TOKEN_PREFIX) else usual_header)
+        self.header, self._value = ("authorization", f"Bearer {api_key}") if header == "bearer" else (header, api_key)
+
+    async def async_auth_flow(self, request: httpx.Request) -> AsyncGenerator[httpx.Request, httpx.Response]:
+        request.headers[self.header] = self._value
+        yield request

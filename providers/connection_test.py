@@ -1,0 +1,106 @@
+"""Tests a connection and lists its models. Neither changes its cooldowns or lockouts."""
+
+import asyncio
+from contextlib import aclosing
+from dataclasses import dataclass
+
+import httpx
+import msgspec
+
+from providers.attempt import Attempt, Timeouts
+from providers.call import generation
+from providers.empty_turns import EMPTY_CHECK
+from providers.failures.classify import Source, classify_body
+from providers.http import client
+from providers.http.transport import OutOfSockets
+from providers.upstream import Account
+from providers.wire.chat import CHAT
+from providers.wire.errors import Problem
+from providers.wire.json import loads
+from providers.wire.request import Request
+
+READ_SECONDS, GENERATION_SECONDS = 15, 60
+MAX_LIST_BYTES = 16 * 1024 * 1024
+_KEY_PATHS = {"openrouter": "/key"}  # read-only, and unlike its model list, closed to strangers
+_NO_SUCH_ROUTE = (200, 400, 404, 405, 501)  # 200 is a page that is not a list
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    ok: bool | None  # None when nothing failed, but nothing was shown either
+    call: str  # the method and URL
+    message: str
+    status: int | None = None
+    models: tuple[str, ...] = ()
+
+
+async def check(transport: httpx.AsyncBaseTransport, account: Account, model: str = "") -> Diagnosis:
+    """Tests the key with a read-only call if one proves it, and otherwise with a tiny generation on `model`."""
+    if path := _KEY_PATHS.get(account.provider.id):
+        return (await _get(transport, account, path))[0]
+    listing = await list_models(transport, account)
+    if listing.ok:
+        if not account.provider.needs_key or not await _is_public(transport, account):
+            return listing
+        doubt = "The model list is open to anyone, so it says nothing of the key."
+    elif listing.status in _NO_SUCH_ROUTE:
+        doubt = f"There is no model list here, which may mean a wrong base URL. {listing.message}"
+    else:
+        return listing
+    if model:
+        return await generate(transport, account, model)
+    return Diagnosis(None, listing.call, f"{doubt} Name a model to test with one tiny generation.")
+
+
+async def list_models(transport: httpx.AsyncBaseTransport, account: Account) -> Diagnosis:
+    answer, body = await _get(transport, account, account.protocol.models_path)
+    if not answer.ok:
+        return answer
+    try:
+        names = sorted({name for name in account.protocol.read_models(loads(body)) if name and name.isprintable()})
+    except (msgspec.DecodeError, ValueError, RecursionError, LookupError, TypeError, AttributeError):
+        return Diagnosis(False, answer.call, "The answer is not a list of models.", answer.status)
+    message = f"It lists {len(names)} model{'' if len(names) == 1 else 's'}."
+    return Diagnosis(True, answer.call, message, answer.status, tuple(names))
+
+
+async def generate(transport: httpx.AsyncBaseTransport, account: Account, model: str) -> Diagnosis:
+    upstream = account.upstream(model)
+    # The Responses API takes no limit below 16.
+    body = {"model": model, "messages": [{"role": "user", "content": "Say OK."}], "max_tokens": 16}
+    try:
+        attempt = Attempt(generation(Request.read(CHAT, body, stream=False), upstream, upstream.quirks))
+    except Problem as problem:
+        return Diagnosis(False, "", problem.message)
+    await attempt.run(transport, Timeouts(whole=GENERATION_SECONDS), [EMPTY_CHECK])
+    message = attempt.failure.message if attempt.failure else f"{model} answered a tiny prompt."
+    return Diagnosis(not attempt.failure, f"POST {attempt.call.url.copy_with(query=None)}", message, attempt.status)
+
+
+async def _is_public(transport: httpx.AsyncBaseTransport, account: Account) -> bool:
+    return bool((await _get(transport, account, account.protocol.models_path, anonymous=True))[0].ok)
+
+
+async def _get(
+    transport: httpx.AsyncBaseTransport, account: Account, path: str, *, anonymous: bool = False
+) -> tuple[Diagnosis, bytes]:
+    url = account.url(path)
+    shown = str(url.copy_with(query=None))
+    call = f"GET {shown}"
+    headers, auth = (account.public_headers, None) if anonymous else (account.headers, account.auth)
+    try:
+        async with asyncio.timeout(READ_SECONDS):
+            async with aclosing(
+                await client.send(transport, client.build_request(url, headers, None), auth)
+            ) as response:
+                status, body = response.status_code, await client.read_up_to(response, MAX_LIST_BYTES)
+    except TimeoutError:
+        return Diagnosis(False, call, f"No answer within {READ_SECONDS} s."), b""
+    except OutOfSockets:
+        return Diagnosis(False, call, "The gateway has no file descriptors left."), b""
+    except httpx.TransportError as error:
+        return Diagnosis(False, call, f"Cannot reach it: {error}."), b""
+    if status < 300:
+        return Diagnosis(True, call, "The key is accepted.", status), body
+    failure = classify_body(status, response.headers, body, Source(shown, account.upstream("").quirks, account.secrets))
+    return Diagnosis(False, call, failure.message, status), b""

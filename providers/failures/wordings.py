@@ -1,0 +1,145 @@
+"""How providers word their errors. The first rule that fits decides; the status decides only when none does."""
+
+import re
+from dataclasses import dataclass
+
+from providers.failures.failure import Blame
+from providers.wire.errors import Category
+
+Meaning = tuple[Blame, Category]
+
+MEANINGS: dict[str, Meaning] = {
+    "invalid_request": (Blame.REQUEST, Category.INVALID_REQUEST),
+    "context_length": (Blame.CONTEXT, Category.CONTEXT_LENGTH),
+    "content_policy": (Blame.POLICY, Category.CONTENT_POLICY),
+    "authentication": (Blame.ACCOUNT, Category.AUTHENTICATION),
+    "out_of_credit": (Blame.ACCOUNT, Category.OUT_OF_CREDIT),
+    "rate_limit": (Blame.RATE_LIMIT, Category.RATE_LIMIT),
+    "invalid_model": (Blame.NO_MODEL, Category.INVALID_MODEL),
+    "unavailable": (Blame.SERVER, Category.UNAVAILABLE),
+}
+
+# A chat template's complaints about roles. Servers send them with any status.
+ROLE_ORDER = (
+    r"roles (must|should) (be )?alternat|should alternate with assistant|does not support successive"
+    r"|system message must be at the beginning|unexpected (message )?role|roles are supported"
+    r"|conversation must start with a user|expected last role|system role not supported"
+    r"|role.{0,3} does not support '(system|developer)'|unknown variant .developer"
+)
+
+
+@dataclass(frozen=True)
+class Rule:
+    meaning: Meaning
+    codes: frozenset[str]
+    words: re.Pattern[str] | None
+    statuses: tuple[int, ...]  # empty for any
+
+
+def _rule(meaning: str | Meaning, codes: str = "", words: str = "", statuses: tuple[int, ...] = ()) -> Rule:
+    pattern = re.compile(words, re.IGNORECASE) if words else None
+    return Rule(MEANINGS[meaning] if isinstance(meaning, str) else meaning, frozenset(codes.split()), pattern, statuses)
+
+
+# An upstream may quote the request in a 400. So words that hold a target count there only at the start of the
+# message, or any client could cool a connection by naming a field "invalid api key".
+RULES = (
+    # One request that is larger than a whole minute's allowance, or than the remaining credit: no wait cures it,
+    # and smaller requests still pass.
+    _rule((Blame.REQUEST, Category.RATE_LIMIT), words=r"^request too large for .{0,200}per (min|day)"),
+    _rule((Blame.REQUEST, Category.OUT_OF_CREDIT), words=r"requires more credits, or fewer max_tokens"),
+    _rule((Blame.CHANCE, Category.INVALID_RESPONSE), "tool_use_failed json_validate_failed output_parse_failed"),
+    _rule(
+        "out_of_credit",
+        "insufficient_quota credit_balance_exhausted organization_spend_limit_exceeded project_spend_limit_exceeded "
+        "organization_usage_limit_exceeded billing_error billing_hard_limit_reached enforced_spend_limit_reached "
+        "blocked_api_access payment_required exceeded_current_quota_error",
+        r"^(your credit balance is too low|your prepayment credits are depleted|insufficient (balance|credits)"
+        r"|you have reached your specified (workspace )?api usage limit|your team .{0,80}(used all available credits))",
+    ),
+    _rule(
+        "authentication",
+        "invalid_api_key authentication_error api_key_invalid unauthenticated account_deactivated",
+        r"^(incorrect api key|invalid api key|api key (not valid|expired)|invalid x-api-key|authentication fails)",
+    ),
+    _rule("rate_limit", words=r"tokens per min|per minute|rate.limit", statuses=(429,)),
+    _rule("invalid_request", "string_above_max_length array_above_max_length", r"string too long"),
+    _rule(
+        "context_length",
+        "context_length_exceeded exceed_context_size_error too_many_prompt_tokens model_context_window_exceeded",
+        r"context (length|window|size|limit)|prompt (is )?too long|maximum (prompt|model) length|input is too long"
+        r"|input token count .{0,30}exceeds|reduce the length of the messages|too many (input|prompt) tokens"
+        r"|exceeded model token limit",
+    ),
+    _rule("authentication", words=r"account .{0,40}(suspended|deactivated|disabled|banned)", statuses=(401, 403)),
+    _rule(
+        "content_policy",
+        "content_filter content_policy_violation responsibleaipolicyviolation invalid_prompt bio_policy cyber_policy "
+        "misalignment_policy_violation image_content_policy_violation moderation_blocked",
+    ),
+    _rule(
+        "content_policy",
+        words=r"content (management |filtering )?policy|usage polic|flagged (for|as|by)|requires moderation"
+        r"|(rejected|blocked) .{0,40}(safety system|guardrail)|content exists risk",
+        statuses=(400, 403, 422, 451, 500),
+    ),
+    _rule(
+        "invalid_request",
+        "previous_response_not_found not_supported_error",
+        ROLE_ORDER + r"|jinja exception|while executing \w+ at line|unable to generate parser|chat template"
+        r"|requires --jinja|input is not supported|unsupported (content|tool type)|json\.exception|failed to parse "
+        r"(messages|tools|tool call arguments)|tool call ids? (should|was)|invalid tool call arguments"
+        r"|not a chat model|only supported in v1/"
+        r"|logprobs is not supported|must contain (either )?'content'|no user query found|no messages provided"
+        r"|no endpoints found that (support|can handle)|no endpoints available matching|no allowed providers"
+        r"|(item|response|file|conversation|container|vector store) .{0,120}not found",
+    ),
+    _rule(
+        (Blame.SERVER, Category.NOT_LOADED),
+        words=r"^(loading model|model is (currently )?loading|unable to load runner)",
+    ),
+    _rule(
+        "invalid_model",
+        "model_not_found deploymentnotfound invalid_model model_decommissioned",
+        r"^(the (requested )?)?model \S+ (does not exist|not found)|^(invalid|unknown) model\b|^model not exist"
+        r"|^\S+ is not a valid model id",
+    ),
+    # The key is good, and the request names something that is not its to use.
+    _rule("invalid_request", words=r"\b(file|cachedcontent|vector store|container|url)\b", statuses=(403,)),
+    # The key is good, but not for this model.
+    _rule("invalid_model", words=r"\bmodel\b", statuses=(403,)),
+    _rule((Blame.NO_MODEL, Category.AUTHENTICATION), words=r"^provider returned error", statuses=(401, 403)),
+    _rule("rate_limit", "rate_limit_exceeded rate_limit_error ratelimitreached slow_down usage_limit_reached"),
+    _rule("unavailable", "overloaded_error server_is_overloaded provider_overloaded capacity_exceeded"),
+)
+
+STATUSES: dict[int, Meaning] = {
+    401: MEANINGS["authentication"],
+    402: MEANINGS["out_of_credit"],
+    403: MEANINGS["authentication"],
+    404: MEANINGS["invalid_model"],
+    405: (Blame.SERVER, Category.INVALID_RESPONSE),
+    407: (Blame.NETWORK, Category.UNAVAILABLE),
+    408: (Blame.TIMEOUT, Category.TIMEOUT),
+    409: MEANINGS["unavailable"],
+    412: (Blame.SERVER, Category.NOT_LOADED),
+    413: (Blame.REQUEST, Category.TOO_LARGE),
+    429: MEANINGS["rate_limit"],
+    498: MEANINGS["unavailable"],
+    501: MEANINGS["invalid_request"],
+}
+
+# The status that an error inside a 200 would have had on its own.
+IMPLIED_STATUSES = {
+    "invalid_request_error": 400,
+    "invalid_argument": 400,
+    "invalid_image": 400,
+    "invalid_image_url": 400,
+    "invalid_base64_image": 400,
+    "permission_error": 403,
+    "not_found_error": 404,
+    "timeout_error": 408,
+    "request_too_large": 413,
+    "resource_exhausted": 429,
+    "too_many_requests": 429,
+}

@@ -1,0 +1,1 @@
+"""Cooldowns and lockouts, which keep requests away from a failing connection or model."""

@@ -1,0 +1,1 @@
+"""HTTP to providers: httpx transports, and deadlines."""

@@ -1,0 +1,59 @@
+"""Builds, sends and reads httpx requests.
+
+This is the part of `httpx.AsyncClient` that a gateway needs. The rest of it (cookies, redirects, merging of defaults)
+would add about a quarter to the CPU of a small request.
+"""
+
+import asyncio
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import cast
+
+import httpx
+
+
+def build_request(url: httpx.URL, headers: Mapping[str, str], body: bytes | None) -> httpx.Request:
+    """A POST, or a GET if there is no body."""
+    fields = [(b"host", url.netloc), *[(name.encode(), value.encode()) for name, value in headers.items()]]
+    if body is None:
+        return httpx.Request("GET", url, headers=fields)
+    fields.append((b"content-length", b"%d" % len(body)))
+    return httpx.Request("POST", url, headers=fields, stream=httpx.ByteStream(body))
+
+
+async def send(transport: httpx.AsyncBaseTransport, request: httpx.Request, auth: httpx.Auth | None) -> httpx.Response:
+    """Sends the request through its auth flow. Returns when the headers have come; the caller closes the response."""
+    if auth is None:
+        return await transport.handle_async_request(request)
+    flow = auth.async_auth_flow(request)
+    try:
+        request = await anext(flow)
+        while True:
+            response, is_final = await transport.handle_async_request(request), False
+            try:
+                request = await flow.asend(response)
+            except StopAsyncIteration:
+                is_final = True
+                return response
+            finally:
+                if not is_final:
+                    await response.aclose()
+    finally:
+        await flow.aclose()
+
+
+def body_of(response: httpx.Response) -> httpx.AsyncByteStream:
+    """The body as it arrives, without the layers of `aiter_bytes`, which cost CPU for every chunk."""
+    return cast(httpx.AsyncByteStream, response.stream)
+
+
+async def read_up_to(response: httpx.Response, limit: int, seconds: float | None = None) -> bytes:
+    """Reads the body. One that is cut, stalls or is too long is returned as far as it came."""
+    body = bytearray()
+    with suppress(httpx.ReadError, TimeoutError):
+        async with asyncio.timeout(seconds):
+            async for chunk in body_of(response):
+                body += chunk
+                if len(body) >= limit:
+                    break
+    return bytes(body)

@@ -1,0 +1,150 @@
+"""The httpx transport that carries every call to a provider. Its engine is aiohttp, for a fraction of the CPU.
+
+It follows no redirects, keeps no cookies, has no cap on connections, and times out only while connecting.
+"""
+
+import errno
+import time
+import weakref
+from contextvars import ContextVar
+from functools import lru_cache
+from typing import Any, Self
+from urllib.request import getproxies_environment, proxy_bypass_environment  # type: ignore[attr-defined]
+
+import aiohttp
+import httpx
+from aiohttp.connector import Connection
+from yarl import URL
+
+from providers.http.demo import DemoTransport
+
+CONNECT_SECONDS = 10
+# Servers commonly close an idle connection after 5 s, and a request sent just then is lost.
+IDLE_SECONDS = 3
+# That shows within a round trip. A later reset came after the upstream had taken the request, and may be billed.
+STALE_WITHIN_SECONDS = 0.5
+
+_on_used_connection: ContextVar[bool] = ContextVar("on_used_connection")
+
+
+class OutOfSockets(httpx.TransportError):
+    """This process has no file descriptor left, which is no upstream's fault."""
+
+
+class ProviderTransport(httpx.AsyncBaseTransport):
+    """Sends requests. No response raises `httpx.ConnectError`, and a cut body `httpx.ReadError`.
+
+    It belongs to the event loop that it is made on.
+    """
+
+    def __init__(self) -> None:
+        self._pooled = _session(_Connector(limit=0, keepalive_timeout=IDLE_SECONDS))
+        self._unpooled = _session(_Connector(limit=0, force_close=True))
+        self._demo = DemoTransport()
+
+    async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
+        if request.url.scheme == "demo":
+            return await self._demo.handle_async_request(request)
+        sent = time.monotonic()
+        try:
+            try:
+                return await _send(self._pooled, request)
+            except (aiohttp.ServerDisconnectedError, aiohttp.ClientOSError, aiohttp.ClientConnectionResetError):
+                if not _on_used_connection.get() or time.monotonic() - sent > STALE_WITHIN_SECONDS:
+                    raise
+            # The upstream had just closed that idle connection. That is no fault, so it costs no attempt.
+            return await _send(self._unpooled, request)
+        except (aiohttp.ClientError, OSError) as error:
+            if getattr(error, "errno", None) in (errno.EMFILE, errno.ENFILE):
+                raise OutOfSockets("the gateway has no file descriptors left") from None
+            raise httpx.ConnectError(_describe(error)) from None
+
+    async def aclose(self) -> None:
+        await self._pooled.close()
+        await self._unpooled.close()
+
+
+async def _send(session: aiohttp.ClientSession, request: httpx.Request) -> httpx.Response:
+    _on_used_connection.set(False)
+    url, proxy = _route(str(request.url))
+    headers = [(name.decode(), value.decode()) for name, value in request.headers.raw]
+    body = b"".join(stream) if isinstance(stream := request.stream, httpx.ByteStream) else await request.aread()
+    response = await session.request(
+        request.method, url, headers=headers, data=body or None, proxy=proxy, allow_redirects=False
+    )
+    # aiohttp inflates the body, so httpx must not.
+    fields = [field for field in response.raw_headers if field[0].lower() != b"content-encoding"]
+    return httpx.Response(response.status, headers=fields, stream=_Body(response))
+
+
+class _Connector(aiohttp.TCPConnector):
+    """Notes whether a request goes out on a connection that an earlier one used."""
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options)
+        self._used: weakref.WeakSet[object] = weakref.WeakSet()
+
+    async def connect(self, *args: Any, **kwargs: Any) -> Connection:
+        connection = await super().connect(*args, **kwargs)
+        if connection.protocol in self._used:
+            _on_used_connection.set(True)
+        else:
+            self._used.add(connection.protocol)
+        return connection
+
+
+class _Body(httpx.AsyncByteStream):
+    """Yields whatever has arrived, as soon as anything has."""
+
+    def __init__(self, response: aiohttp.ClientResponse) -> None:
+        self._response, self._content = response, response.content
+
+    def __aiter__(self) -> Self:
+        return self
+
+    async def __anext__(self) -> bytes:
+        try:
+            chunk = await self._content.readany()
+        except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError, RuntimeError) as error:
+            # aiohttp raises before it hands over what it has buffered, and that may hold the reply's terminal.
+            if not (chunk := self._content._read_nowait(-1)):
+                raise httpx.ReadError("the connection closed in the middle of the reply") from error
+        if not chunk:
+            raise StopAsyncIteration
+        return chunk
+
+    async def aclose(self) -> None:
+        """Closes the connection, unless the body was read to its end and it is back in the pool."""
+        self._response.close()
+
+
+def _session(connector: aiohttp.BaseConnector) -> aiohttp.ClientSession:
+    timeout = aiohttp.ClientTimeout(total=None, sock_connect=CONNECT_SECONDS)
+    return aiohttp.ClientSession(connector=connector, cookie_jar=aiohttp.DummyCookieJar(), timeout=timeout)
+
+
+@lru_cache(maxsize=4096)
+def _route(address: str) -> tuple[URL, str | None]:
+    """The URL in aiohttp's form, and the proxy that the environment names for it."""
+    url = URL(address, encoded=True)  # byte for byte, since a signature may cover it
+    # aiohttp's own `trust_env` would read ~/.netrc, in a thread, for every request.
+    proxies = getproxies_environment()
+    proxy = None if proxy_bypass_environment(url.host_port_subcomponent, proxies) else proxies.get(url.scheme)
+    return url, proxy if proxy is None or "://" in proxy else f"http://{proxy}"
+
+
+def _describe(error: Exception) -> str:
+    match error:
+        case aiohttp.ClientHttpProxyError(status=status):  # its text would show the proxy's password
+            return f"the proxy answered {status}"
+        case aiohttp.ClientResponseError():
+            return "the answer is not HTTP"
+        case aiohttp.ConnectionTimeoutError():
+            return f"no connection within {CONNECT_SECONDS} s"
+        case aiohttp.ClientConnectorCertificateError(certificate_error=cause):
+            return str(cause)
+        case aiohttp.ClientConnectorError(os_error=ConnectionRefusedError()):
+            return "the connection was refused"
+        case aiohttp.ClientConnectorError(os_error=cause):
+            return cause.strerror or type(cause).__name__
+    return "the connection closed before any answer"

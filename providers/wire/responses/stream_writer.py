@@ -1,0 +1,91 @@
+"""The stream that a Responses client reads."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+
+from providers.wire.chat.errors import error_body
+from providers.wire.errors import Problem
+from providers.wire.json import Json, dumps
+from providers.wire.protocol import Frame, Outline, StreamWriter
+from providers.wire.responses.event_builder import new_response
+from providers.wire.responses.ids import make_id
+
+
+class ResponsesStreamWriter(StreamWriter):
+    """Relays frames as they are until it adds an event of its own. From then on it renumbers them.
+
+    Codex counts only data events as signs of life, and the SDKs demand `response.created` first and one id throughout.
+    So a keep-alive that comes before any attempt has answered opens the response itself, under an id of its own.
+    """
+
+    def __init__(self, model: str, outline: Outline) -> None:
+        self._model = model
+        self._response: Json | None = None  # the one that the client has been told of, without its content
+        self._own_id: str | None = None
+        self._sequence = 0  # of the next event
+        self._numbering = False
+
+    def write(self, frames: Sequence[Frame]) -> bytes:
+        if not frames:
+            return b""
+        if self._response is None:
+            self._note_response(frames)
+        if self._numbering:
+            return b"".join([self._adopted(event) for event, _ in frames])
+        last = frames[-1][0].get("sequence_number")
+        self._sequence = last + 1 if type(last) is int else self._sequence + len(frames)
+        return b"".join([_template(event.get("type")) % (data or dumps(event)) for event, data in frames])
+
+    def keepalive(self) -> bytes:
+        return self._opening() + self._numbered({"type": "response.in_progress", "response": self._response})
+
+    def fail(self, problem: Problem) -> bytes:
+        """Writes `error` and `response.failed`, as OpenAI does.
+
+        The SDKs raise on the first, and Codex on the second.
+        """
+        opening, error = self._opening(), error_body(problem)["error"]
+        flat = {name: error[name] for name in ("code", "message", "param")}
+        failed = (self._response or {}) | {"status": "failed", "error": error}
+        return (
+            opening
+            + self._numbered({"type": "error", **flat, "error": error})
+            + self._numbered({"type": "response.failed", "response": failed})
+        )
+
+    def public_id(self, reply_id: str) -> str:
+        return self._own_id or reply_id
+
+    def _note_response(self, frames: Sequence[Frame]) -> None:
+        for event, _ in frames:
+            if isinstance(given := event.get("response"), dict):
+                known = {name: given[name] for name in ("id", "created_at", "model") if name in given}
+                self._response = new_response("", self._model) | known
+                return
+
+    def _opening(self) -> bytes:
+        if self._response is not None:
+            return b""
+        self._own_id = make_id("resp")
+        self._response = new_response(self._own_id, self._model)
+        return self._numbered({"type": "response.created", "response": self._response})
+
+    def _adopted(self, event: Json) -> bytes:
+        if self._own_id and isinstance(response := event.get("response"), dict):
+            if event.get("type") == "response.created":
+                return b""
+            event = event | {"response": response | {"id": self._own_id}}
+        return self._numbered(event)
+
+    def _numbered(self, event: Json) -> bytes:
+        written = _template(event.get("type")) % dumps(event | {"sequence_number": self._sequence})
+        self._numbering = True
+        self._sequence += 1
+        return written
+
+
+@lru_cache(maxsize=128)
+def _template(kind: object) -> bytes:
+    """The lines of an event, with a slot for its data. A name that would break them is left out."""
+    named = isinstance(kind, str) and kind.replace(".", "_").isidentifier()
+    return f"event: {kind}\ndata: %b\n\n".encode() if named else b"data: %b\n\n"

@@ -1,0 +1,25 @@
+import json
+
+from django.utils import timezone
+
+from evidence.models import RequestLog
+from providers.models import Cooldown
+
+
+def request_row(request_id, **fields):
+    usual = {"started_at": timezone.now(), "key": "app", "endpoint": "chat", "model": "smart", "status": 200}
+    flags = dict.fromkeys(["stream", "fell_back", "deduplicated", "estimated"], False)
+    return RequestLog(request_id=request_id, duration_ms=1, attempts=[], **usual | flags | fields)
+
+
+def hold(connection):
+    now = timezone.now()
+    return Cooldown.objects.create(connection=connection, since=now, until=now, category="x", reason="No credit.")
+
+
+SEND = "/admin/playground/send/"
+
+
+def play(client, **form):
+    *pieces, last = map(json.loads, client.post(SEND, data={"model": "smart", "prompt": "Hi"} | form).iter_lines())
+    return "".join(piece["text"] for piece in pieces), last["report"]

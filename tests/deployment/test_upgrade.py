@@ -1,0 +1,105 @@
+"""What a released version stored opens whole. `release_1/write.py` says how the stored files were made."""
+
+import shutil
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+import yaml
+
+from tests.support.clients import Client, http_client
+from tests.support.process import ADMIN_PASSWORD, GatewayProcess
+from tests.support.upstream import Upstream
+
+RELEASE = Path(__file__).with_name("release_1")
+APP, SPENT = "tk-made-up-app-0123456789abcdef", "tk-made-up-spent-0123456789abcdef"
+TOKEN = "0123456789abcdef0123456789abcdef01234567"
+
+
+@pytest.fixture(scope="module")
+def upstream():
+    with Upstream() as upstream:
+        yield upstream
+
+
+@pytest.fixture(scope="module", params=["sqlite", "postgresql"])
+def node(request, upstream, tmp_path_factory):
+    home, stored, env = tmp_path_factory.mktemp("upgraded"), RELEASE / request.param, {"UPSTREAM_URL": upstream.url}
+    shutil.copy(RELEASE / "secret.key", home)
+    shutil.copytree(stored / "unsaved", home / "unsaved")
+    dump = (stored / "dump.sql").read_text().replace("UPSTREAM_URL", upstream.url)
+    if request.param == "sqlite":
+        with closing(sqlite3.connect(home / "turnout.sqlite3")) as database:
+            database.executescript(dump)
+    else:
+        postgres = request.getfixturevalue("postgres")
+        env["DATABASE_URL"] = postgres.new_database()
+        with postgres.connect(env["DATABASE_URL"]) as database:
+            database.execute(dump)
+    with GatewayProcess(home, env=env) as node:
+        node.response_id = (stored / "response_id").read_text()
+        node.log, node.usage = api(node, "log")["results"], api(node, "usage/total")  # before any new traffic
+        yield node
+
+
+def api(node, path):
+    response = http_client().get(f"{node.url}/api/{path}/", headers={"authorization": f"Bearer {TOKEN}"})
+    assert response.status_code == 200, response.text
+    return response.json()
+
+
+def test_the_set_up_is_what_its_config_file_says(node):
+    assert node.manage("apply", RELEASE / "turnout.yaml", "--dry-run").stdout == "Nothing to change.\n"
+    exported = yaml.safe_load(node.manage("export").stdout)
+    assert {section: len(rows) for section, rows in exported.items()} == {
+        "connections": 4,
+        "combos": 2,
+        "keys": 2,
+        "probes": 1,
+    }
+
+
+def test_keys_credentials_quirks_and_holds_work(node, upstream):
+    response = Client("chat", node.url, APP).post("smart", seed=1)
+    assert (response.headers["x-turnout-target"], response.headers["x-turnout-attempts"]) == ("work/m", "1")
+    sent = upstream.requests[-1]
+    assert (sent.headers["authorization"], sent.headers["x-team"]) == (
+        "Bearer made-up-work-credential",
+        "made-up-header-secret",
+    )
+    assert "seed" not in sent.json
+    assert [row["category"] for row in api(node, "holds/cooldowns")["results"]] == ["provider_out_of_credit"]
+
+
+def test_a_spent_budget_stays_spent(node):
+    assert Client("chat", node.url, SPENT).post("work/m").status_code == 402
+
+
+def test_the_log_and_totals_include_what_was_set_aside(node):
+    assert [(row["key"], row["model"], row["status"], row["cost_usd"]) for row in reversed(node.log)] == [
+        ("app", "smart", 200, 0.25),
+        ("app", "smart", 200, 1),
+        ("app", "unpaid/claude", 502, 0),
+        ("spent", "work/m", 200, 1),
+        ("app", "stateful/m", 200, None),
+    ]
+    assert node.log[-1]["attempts"][0]["cure"] == "merge_messages: true"
+    assert (node.usage["requests"], node.usage["cost_usd"]) == (5, 2.25)
+
+
+def test_a_stored_response_can_be_continued_by_its_key(node, upstream):
+    assert Client("responses", node.url, APP).post("stateful/m", previous_response_id=node.response_id).is_success
+    assert upstream.requests[-1].json["previous_response_id"] == node.response_id
+
+
+def test_the_adopted_probe_run_is_in_force_and_cited(node):
+    [run] = api(node, "runs")["results"]
+    query = "ModelProfile.objects.filter(connection__name='box').values_list('adopted_merge', 'adopted_run').get()"
+    printed = node.manage("shell", "-v0", "-c", f"print({query}, ProbeResult.objects.count())")
+    assert (run["status"], printed.stdout) == ("finished", f"(True, {run['id']}) 8\n")
+
+
+def test_the_admins_password_and_token_work(node):
+    assert http_client().get(f"{node.url}/api/keys/", auth=("admin", ADMIN_PASSWORD)).status_code == 200
+    assert http_client().get(f"{node.url}/metrics", headers={"authorization": f"Bearer {TOKEN}"}).status_code == 200
