@@ -22,10 +22,11 @@ from providers.wire.errors import Problem
 class AttemptLoop:
     """Takes one request through the targets of its plan, and writes what happens into its outcome."""
 
-    def __init__(self, router: Router, settings: Combo, job: Job, outcome: Outcome) -> None:
+    def __init__(self, router: Router, settings: Combo, job: Job, outcome: Outcome, key: str) -> None:
         if not outcome.plan.candidates:
             raise no_candidates(outcome.plan.left_out)
         self.router, self.settings, self.job, self.outcome = router, settings, job, outcome
+        self.key = key  # the name of the calling API key
         self._queue = CandidateQueue(router, outcome, settings.max_wait)
         self._causes: dict[str, Failure] = {}  # each target's last
         self._relay: Relay | None = None

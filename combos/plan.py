@@ -28,6 +28,7 @@ class Need:
     nonce: bytes = b""  # random, and the only source of chance
     conversation: bytes | None = None  # the same for each of its turns
     pinned: str | None = None  # the upstream that last answered this conversation
+    key: str = ""  # the name of the calling API key
 
 
 @dataclass(eq=False)

@@ -122,7 +122,8 @@ class Exchange:
         """Asks the first target for a count, and estimates it if that fails. There is no fallback and no hold."""
         router = self.node.router
         request = Request(self.protocol, incoming.body, False, self.protocol.outline(incoming.body), incoming.headers)
-        plan = router.plan(route, Need(lambda upstream: request.obstacle(upstream.account.protocol, upstream.quirks)))
+        need = Need(lambda upstream: request.obstacle(upstream.account.protocol, upstream.quirks), key=self.key.name)
+        plan = router.plan(route, need)
         if not plan.candidates:
             raise no_candidates(plan.left_out)
         await self._accounting.admit(None)
@@ -168,12 +169,12 @@ class Exchange:
 
     async def _answer(self, route: Route, job: Job, need: Need, choices: int = 1) -> Attempt:
         router = self.node.router
-        need.input_tokens = self._accounting.input_tokens
+        need.key, need.input_tokens = self.key.name, self._accounting.input_tokens
         if self.key.has_budget:
             obstacle = need.obstacle
             need.obstacle = lambda upstream: obstacle(upstream) or _unpriced(upstream)
         self.outcome.plan = plan = router.plan(route, need)
-        loop = AttemptLoop(router, route.settings, job, self.outcome)
+        loop = AttemptLoop(router, route.settings, job, self.outcome, self.key.name)
         upstreams = [candidate.upstream for candidate in plan.candidates]
         billed_attempts = job.max_attempts if job.may_reask else 1
         demand = Demand(need.input_tokens, need.max_output_tokens, upstreams, choices, billed_attempts)
