@@ -82,7 +82,7 @@ class Generation(Job):
             self._overrides = read_overrides(settings.attempt_overrides) if settings.attempt_overrides else ()
 
     def obstacle(self, upstream: Upstream) -> Problem | None:
-        return self.request.obstacle(upstream.account.protocol, upstream.quirks)
+        return call.obstacle(self.request, upstream)
 
     def render(self, upstream: Upstream, quirks: Quirks, number: int) -> Call:
         request = self._transcript

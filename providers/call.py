@@ -7,7 +7,7 @@ import httpx
 
 from providers.catalog import CATALOG
 from providers.upstream import Account, Upstream
-from providers.wire.errors import Garbled, Unsupported
+from providers.wire.errors import Garbled, Problem, Unsupported
 from providers.wire.events import NO_USAGE, Usage, count
 from providers.wire.json import Json, dumps
 from providers.wire.protocol import ClientProtocol, Destination
@@ -38,8 +38,22 @@ class Call:
     convert: Callable[[Json], tuple[Json | None, Usage]] | None = None  # as in `SideCall`
 
 
+def on_best_protocol(request: Request, upstream: Upstream) -> Upstream:
+    """The upstream on the client's own protocol if it may choose that, or else on the first that takes the request."""
+    if not upstream.alternatives or upstream.account.protocol is request.protocol:
+        return upstream
+    choices = sorted((upstream, *upstream.alternatives), key=lambda each: each.account.protocol is not request.protocol)
+    return next((each for each in choices if not request.obstacle(each.account.protocol, each.quirks)), upstream)
+
+
+def obstacle(request: Request, upstream: Upstream) -> Problem | None:
+    """Why the upstream cannot take the request on any of its protocols."""
+    return request.obstacle(on_best_protocol(request, upstream).account.protocol, upstream.quirks)
+
+
 def generation(request: Request, upstream: Upstream, quirks: Quirks) -> Call:
     """The call for a generation. Raises a Problem if the request cannot be put to this upstream."""
+    upstream = on_best_protocol(request, upstream)
     account = upstream.account
     destination = _destination(upstream, quirks, request.stream or quirks.always_stream)
     body, translator = request.render(account.protocol, destination)
@@ -65,6 +79,7 @@ def embedding(body: Json, upstream: Upstream, quirks: Quirks) -> Call:
 
 def token_count(request: Request, upstream: Upstream, quirks: Quirks) -> Call | None:
     """The call that counts a request's tokens, or None if the upstream's protocol has none."""
+    upstream = on_best_protocol(request, upstream)
     account, protocol = upstream.account, upstream.account.protocol
     if (counter := protocol.token_count) is None:
         return None

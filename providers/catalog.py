@@ -1,5 +1,6 @@
 """The providers that Turnout knows. Adding one is adding an entry."""
 
+import re
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -13,11 +14,12 @@ class Provider:
     id: str
     name: str
     base_url: str  # empty where every account has its own
-    protocols: tuple[str, ...] = (CHAT,)  # the first is the default
+    protocols: tuple[str, ...] = (CHAT,)  # the first is the usual one
     quirks: dict[str, Any] = field(default_factory=dict)
     prices: str | None = None  # its id in genai-prices
     key_header: str | None = None  # where it wants the key, if not where its protocol does
     protocol_paths: dict[str, str] = field(default_factory=dict)  # where each protocol lives on a bare host
+    protocol_models: dict[str, str] = field(default_factory=dict)  # a pattern, where a protocol serves only some
     forwarded_headers: tuple[str, ...] = ()  # of the client's, besides the protocol's own
     required_headers: tuple[str, ...] = ()
     local: bool = False  # and so needs no credential
@@ -26,6 +28,14 @@ class Provider:
     @property
     def needs_key(self) -> bool:
         return not self.local and self.id != "custom"
+
+    @property
+    def chooses_protocol(self) -> bool:
+        """Whether a connection that states no protocol may use any of them. Only hosted providers are known to."""
+        return self.needs_key and len(self.protocols) > 1
+
+    def serves(self, protocol: str, model: str) -> bool:
+        return re.search(self.protocol_models.get(protocol, ""), model, re.IGNORECASE) is not None
 
 
 # Open-weight models bring their own chat templates, and many of those demand alternating roles.
@@ -91,6 +101,7 @@ _ENTRIES = (
         {"tool_ids": "safe"},
         "azure",
         protocol_paths=_AZURE_PATHS,
+        protocol_models={RESPONSES: "^(?!.*claude)", MESSAGES: "claude"},
         meters_per_model=True,
     ),
     Provider(

@@ -15,7 +15,8 @@ _NATIVE = {
         rf"api\.anthropic\.com/v1/messages|{_RESOURCE}\.services\.ai\.azure\.com/anthropic/v1/messages"
     ),
     "responses": re.compile(
-        rf"chatgpt\.com/backend-api/codex/responses|{_RESOURCE}\.(openai|services\.ai)\.azure\.com/openai/v1/responses"
+        r"api\.openai\.com/v1/responses|chatgpt\.com/backend-api/codex/responses"
+        rf"|{_RESOURCE}\.(openai|services\.ai)\.azure\.com/openai/v1/responses"
     ),
 }
 

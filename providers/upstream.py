@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cached_property, lru_cache
 from typing import Any
@@ -14,7 +14,7 @@ from providers.auth.static import ApiKeyAuth
 from providers.catalog import Provider
 from providers.models import Connection, ModelProfile, QuirkSource, quirks_in_force
 from providers.prices import Price, listing
-from providers.urls import join
+from providers.urls import api_root, join
 from providers.wire.protocol import Protocol
 from providers.wire.protocols import PROTOCOLS
 from providers.wire.quirks import Quirks
@@ -24,13 +24,16 @@ _NO_PROFILE = ModelProfile()
 
 
 class Account:
-    """One connection, ready to be called. Building it decrypts its credentials."""
+    """One connection on one protocol, ready to be called. Building it decrypts its credentials.
 
-    def __init__(self, connection: Connection, profiles: Iterable[ModelProfile]) -> None:
+    A connection that may choose has an account for each protocol. That of its usual protocol holds the others.
+    """
+
+    def __init__(self, connection: Connection, profiles: Iterable[ModelProfile], protocol: str = "") -> None:
         self.name: str = connection.name
         self.provider: Provider = connection.catalog_entry
-        self.protocol: Protocol = PROTOCOLS[connection.protocol_name]
-        self.root: str = connection.api_root
+        self.protocol: Protocol = PROTOCOLS[protocol or connection.protocol_name]
+        self.root: str = api_root(self.provider, self.protocol.name, connection.base_url)
         self.enabled: bool = connection.enabled
         self.updated_at: datetime = connection.updated_at
         self.quirks: dict[str, Any] = connection.quirks
@@ -47,6 +50,9 @@ class Account:
         # Bounded, because clients choose the model names in direct calls.
         self.upstream = lru_cache(maxsize=256)(self._upstream)
         self.url = lru_cache(maxsize=256)(self._url)
+        chooses = self.provider.chooses_protocol and not (protocol or connection.protocol)
+        others = self.provider.protocols[1:] if chooses else ()
+        self._others = [Account(connection, self.profiles.values(), name) for name in others]
 
     def _key_auth(self, api_key: str, chosen_header: str) -> httpx.Auth | None:
         auth = ApiKeyAuth(api_key, chosen_header, self.provider.key_header or self.protocol.key_header)
@@ -60,7 +66,7 @@ class Account:
         quirks = quirks_in_force(self.provider, self.quirks, profile)
         listed = listing(self.provider.prices, model)
         rates = (profile.input_price, profile.output_price, profile.cache_read_price, profile.cache_write_price)
-        return Upstream(
+        upstream = Upstream(
             account=self,
             model=model,
             name=f"{self.name}/{model}",
@@ -70,6 +76,11 @@ class Account:
             max_output_tokens=profile.max_output_tokens,
             price=Price.of(rates, listed) or (FREE if self.provider.id == "demo" else None),
         )
+        if not self._others:
+            return upstream
+        serving = [each for each in (self, *self._others) if self.provider.serves(each.protocol.name, model)]
+        usual, *others = [replace(upstream, account=each) for each in serving or [self]]
+        return replace(usual, alternatives=tuple(others))
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,6 +95,7 @@ class Upstream:
     context_window: int | None
     max_output_tokens: int | None
     price: Price | None
+    alternatives: tuple["Upstream", ...] = ()  # the same model on the other protocols that its connection may choose
 
     @cached_property
     def issuer(self) -> str:

@@ -20,7 +20,7 @@ def api_root(provider: Provider, protocol: str, base_url: str) -> str:
     query = "" if "?" in PROTOCOLS[protocol].path("model", True) else parts.query
     if path == given:
         usual = provider.protocol_paths.get(protocol) or urlsplit(provider.base_url).path
-        if usual.startswith(f"{path}/"):
+        if usual.startswith(f"{path}/") or path in provider.protocol_paths.values():
             path = usual
         elif not _VERSION.search(path):
             path += PROTOCOLS[protocol].default_version

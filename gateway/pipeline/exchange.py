@@ -22,7 +22,7 @@ from gateway.pipeline.stream import Sink, Stream
 from gateway.runtime.node import Node
 from gateway.runtime.snapshot import Key
 from providers.attempt import Attempt, Timeouts
-from providers.call import FORWARDED_HEADERS, count_reply, token_count
+from providers.call import FORWARDED_HEADERS, count_reply, obstacle, token_count
 from providers.targets import MAX_TARGET_NAME
 from providers.upstream import Upstream
 from providers.wire.errors import Category, InvalidRequest, Problem
@@ -122,7 +122,7 @@ class Exchange:
         """Asks the first target for a count, and estimates it if that fails. There is no fallback and no hold."""
         router = self.node.router
         request = Request(self.protocol, incoming.body, False, self.protocol.outline(incoming.body), incoming.headers)
-        need = Need(lambda upstream: request.obstacle(upstream.account.protocol, upstream.quirks), key=self.key.name)
+        need = Need(lambda upstream: obstacle(request, upstream), key=self.key.name)
         plan = router.plan(route, need)
         if not plan.candidates:
             raise no_candidates(plan.left_out)

@@ -21,7 +21,10 @@ class ReasoningCache:
 
     @staticmethod
     def applies_to(request: Request, route: Route) -> bool:
-        if request.protocol is not CHAT or not any(map(_needs_reasoning_back, route.upstreams)):
+        # Repair may move a request to any of an upstream's alternatives.
+        if request.protocol is not CHAT or not any(
+            upstream.alternatives or _needs_reasoning_back(upstream) for upstream in route.upstreams
+        ):
             return False
         return bool(request.body.get("tools")) or any("tool_calls" in message for message in request.body["messages"])
 

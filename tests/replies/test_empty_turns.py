@@ -15,7 +15,8 @@ from tests.support.upstream import Error, Fail, Raw, Reply
 AZURE = "https://harbour.services.ai.azure.com"
 NATIVE = {
     "openai": {"provider": "openai"},
-    "openrouter": {"provider": "openrouter"},
+    "openai responses": {"provider": "openai", "protocol": "responses"},
+    "openrouter": {"provider": "openrouter", "protocol": "chat"},
     "anthropic": {"provider": "anthropic"},
     "anthropic bearer": {"provider": "anthropic", "auth": "bearer"},
     "codex": {"provider": "codex", "headers": {"chatgpt-account-id": "made-up-account"}},
@@ -29,13 +30,13 @@ NATIVE = {
     "custom at an official URL": {"provider": "custom", "base_url": "https://api.openai.com/v1"},
 }
 LOOKALIKES = [
-    {"provider": "openai", "protocol": "responses"},
+    {"provider": "openrouter", "protocol": "responses"},
     {"provider": "openai", "base_url": "http://api.openai.com/v1"},
     {"provider": "openai", "base_url": "https://api.openai.com:8443/v1"},
     {"provider": "openai", "base_url": "https://api.openai.com.example.net/v1"},
     {"provider": "openai", "base_url": "https://api.openai.com/proxy/v1"},
     {"provider": "anthropic", "base_url": "https://example.net/api.anthropic.com/v1"},
-    {"provider": "azure-openai", "base_url": "https://harbour.openai.azure.com"},
+    {"provider": "azure-openai", "protocol": "chat", "base_url": "https://harbour.openai.azure.com"},
     {"provider": "azure-foundry", "base_url": "https://x.openai.azure.com.example.net"},
     {"provider": "azure-foundry", "base_url": "https://xopenai.azure.com"},
     {"provider": "azure-foundry", "protocol": "messages", "base_url": "https://harbour.openai.azure.com"},

@@ -10,6 +10,7 @@ from combos.plan import Candidate, Need
 from gateway.admin.event_loop import on_event_loop
 from gateway.runtime.node import Node
 from gateway.templatetags.figures import compact, time_left
+from providers.call import obstacle
 from providers.wire.json import Json
 from providers.wire.protocols import CHAT
 from providers.wire.request import Request
@@ -29,7 +30,7 @@ class Sample(forms.Form):
         content = [{"type": "text", "text": "Hello"}, *([_IMAGE] if data["image"] else [])]
         body: Json = {"model": data["combo"], "messages": [{"role": "user", "content": content}]}
         request = Request.read(CHAT, body | ({"tools": [_TOOL]} if data["tools"] else {}), stream=False)
-        return Need(lambda upstream: request.obstacle(upstream.account.protocol, upstream.quirks), data["tokens"])
+        return Need(lambda upstream: obstacle(request, upstream), data["tokens"])
 
 
 @on_event_loop("combos.view_combo")
