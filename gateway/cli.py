@@ -13,7 +13,7 @@ from gateway.server import set_up_django
 from providers.secrets import WrongSecretKey
 
 # These work on a new home, and after an upgrade, with no `migrate` first.
-_MIGRATING = {"apply", "export", "probe_merge", "createsuperuser", "loaddata"}
+_MIGRATING = {"apply", "export", "probe_merge", "createsuperuser", "drf_create_token", "loaddata"}
 _HELP = """\
 Turnout, a self-hosted LLM gateway.
 

@@ -1,9 +1,12 @@
 import hashlib
 import secrets
+from typing import Any
 
+from django.contrib.auth.models import User
 from django.core.exceptions import ValidationError
 from django.core.validators import MinValueValidator
 from django.db import models as db
+from django.db import transaction
 
 from combos.models import stored_directory
 from combos.validation import Directory
@@ -11,7 +14,7 @@ from providers.rules import Problems, finite, one_line, stored
 
 
 def hash_secret(secret: str) -> str:
-    """The form in which a secret is stored. A fast hash will do, since generated secrets hold 192 random bits."""
+    """The form in which a secret is stored. A fast hash will do, since generated secrets are long and random."""
     return hashlib.sha256(secret.encode()).hexdigest()
 
 
@@ -54,6 +57,19 @@ class ClientKey(db.Model):
     def __str__(self) -> str:
         return self.name
 
+    @transaction.atomic
+    def save(self, **options: Any) -> None:
+        """Saves the key, and retires a secret that this replaces or revokes."""
+        state = ClientKey.objects.select_for_update().values_list("secret_hash", "revoked")
+        old_hash, was_revoked = (self.pk and state.filter(pk=self.pk).first()) or (self.secret_hash, False)
+        super().save(**options)
+        # Read again, since `update_fields` may have left either column as another editor set it.
+        new_hash, is_revoked = (
+            state.get(pk=self.pk) if options.get("update_fields") else (self.secret_hash, self.revoked)
+        )
+        if new_hash != old_hash or (is_revoked and not was_revoked):
+            RetiredSecret.objects.get_or_create(secret_hash=old_hash)
+
     def clean(self) -> None:
         self.models = [] if self.models is None else self.models
         problems, before = Problems(), stored(self)
@@ -86,6 +102,52 @@ def _problem_with(model: str, directory: Directory) -> str | None:
     if model.endswith("*") and model.partition("/")[2] != "*":
         return "The only wildcard is connection/*. To allow every model, leave the list empty."
     return directory.problem_with(model)
+
+
+class RetiredSecret(db.Model):
+    """A client key's secret that was revoked, replaced or deleted. It never works again, under any key."""
+
+    secret_hash = db.CharField(max_length=64, primary_key=True)
+
+    class Meta:
+        default_permissions = ()
+
+    def __str__(self) -> str:
+        return self.secret_hash
+
+
+def is_retired(secret_hash: str) -> bool:
+    return RetiredSecret.objects.filter(secret_hash=secret_hash).exists()
+
+
+class StaffToken(db.Model):
+    """What a script presents to the management API and /metrics, to act as its user."""
+
+    user = db.ForeignKey(User, db.CASCADE, related_name="tokens")
+    secret_hash = db.CharField(max_length=64, unique=True, editable=False)
+    hint = db.CharField("ends in", max_length=12, editable=False)
+    created_at = db.DateTimeField(auto_now_add=True)
+
+    class Meta:
+        verbose_name = "API token"
+        default_permissions = ("add", "delete", "view")
+        permissions = [("view_metrics", "Can view metrics")]
+
+    def __str__(self) -> str:
+        return self.hint
+
+    @classmethod
+    def issue(cls, user: User) -> str:
+        """Makes a token for the user. Returns its secret, to be shown once."""
+        token = cls(user=user)
+        secret = token.set_secret()
+        token.save()
+        return secret
+
+    def set_secret(self) -> str:
+        secret = secrets.token_hex(20)
+        self.secret_hash, self.hint = hash_secret(secret), f"…{secret[-4:]}"
+        return secret
 
 
 class Remembered(db.Model):

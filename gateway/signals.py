@@ -3,7 +3,7 @@
 from django.db.models.signals import post_delete, post_save
 
 from combos.models import Combo, Target
-from gateway.models import ClientKey
+from gateway.models import ClientKey, RetiredSecret, StaffToken
 from providers.models import Connection, Cooldown, Lockout, ModelProfile, Revision
 
 
@@ -22,9 +22,14 @@ def connection_edited(instance: Connection, created: bool, **_: object) -> None:
         Lockout.objects.filter(connection=instance).delete()
 
 
+def key_deleted(instance: ClientKey, **_: object) -> None:
+    RetiredSecret.objects.get_or_create(secret_hash=instance.secret_hash)
+
+
 for signal in (post_save, post_delete):
-    for config_model in (Connection, ModelProfile, Combo, Target, ClientKey):
+    for config_model in (Connection, ModelProfile, Combo, Target, ClientKey, StaffToken):
         signal.connect(config_changed, config_model)
     for hold_model in (Cooldown, Lockout):
         signal.connect(holds_changed, hold_model)
 post_save.connect(connection_edited, Connection)
+post_delete.connect(key_deleted, ClientKey)

@@ -144,7 +144,8 @@ class Connection(models.Model):
 
     @property
     def catalog_entry(self) -> Provider:
-        return CATALOG[self.provider]
+        """A bare entry stands in for a provider of a later version, so that the row can be seen and mended."""
+        return CATALOG.get(self.provider) or Provider(self.provider, self.provider, "")
 
     @property
     def protocol_name(self) -> str:
@@ -152,6 +153,8 @@ class Connection(models.Model):
 
     @property
     def api_root(self) -> str:
+        if self.protocol_name not in PROTOCOLS:  # one of a later version
+            return self.base_url
         return api_root(self.catalog_entry, self.protocol_name, self.base_url)
 
     # Methods rather than properties, so that nothing decrypts a credential by merely looking at a connection.

@@ -23,7 +23,7 @@ def encrypt(data: bytes) -> str:
 def decrypt(token: str) -> bytes:
     try:
         return _cipher(settings.SECRET_KEY, *settings.SECRET_KEY_FALLBACKS).decrypt(token)
-    except InvalidToken:
+    except (InvalidToken, ValueError):  # the latter is for text outside ASCII
         raise WrongSecretKey from None
 
 

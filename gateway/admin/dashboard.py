@@ -10,6 +10,7 @@ from combos.models import Target
 from evidence.probes.findings import needing_attention
 from gateway.admin import charts
 from gateway.models import ClientKey
+from gateway.runtime.node import Node
 from providers.models import Connection, Cooldown, Lockout
 from providers.pages import may
 
@@ -20,6 +21,7 @@ def dashboard(request: HttpRequest, context: dict[str, Any]) -> dict[str, Any]:
     chosen = request.GET.get("period", "")
     period = charts.PERIODS.get(chosen) or charts.PERIODS[chosen := "day"]
     context |= {"title": "Dashboard", "periods": charts.PERIODS, "period": chosen}
+    context["unreadable"] = _unreadable(request)
     if may(request, "evidence.view_dailyusage"):
         labels, series = charts.charts(period)
         context |= {
@@ -35,6 +37,11 @@ def dashboard(request: HttpRequest, context: dict[str, Any]) -> dict[str, Any]:
     if may(request, "providers.add_connection"):
         context["steps"] = _first_steps()
     return context
+
+
+def _unreadable(request: HttpRequest) -> list[str]:
+    rows = Node.current.snapshot.unreadable if Node.current else ()
+    return [str(row) for row in rows if may(request, f"{row.model._meta.app_label}.view_{row.model._meta.model_name}")]
 
 
 def _holds() -> dict[str, Any]:

@@ -38,7 +38,7 @@ _GROUPS: dict[str, list[Link]] = {
     "Staff": [
         _list("Users", "person", "auth.user"),
         _list("Groups", "group", "auth.group"),
-        _list("API tokens", "token", "authtoken.tokenproxy"),
+        _list("API tokens", "token", "gateway.stafftoken"),
         ("API reference", "api", "api-docs", ""),
         _list("History", "history", "admin.logentry"),
     ],

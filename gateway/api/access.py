@@ -9,6 +9,7 @@ from rest_framework.exceptions import AuthenticationFailed, Throttled
 from rest_framework.permissions import DjangoModelPermissions
 from rest_framework.request import Request
 
+from gateway.models import StaffToken, hash_secret
 from providers.pages import may
 
 if TYPE_CHECKING:
@@ -48,6 +49,12 @@ class StaffAuthentication(TokenAuthentication):
         if not token.strip().isalnum():
             raise AuthenticationFailed("That is not a staff token. A client key works only on the inference paths.")
         return self.authenticate_credentials(token.strip())
+
+    def authenticate_credentials(self, key: str) -> tuple[Any, Any]:
+        token = StaffToken.objects.select_related("user").filter(secret_hash=hash_secret(key)).first()
+        if token is None or not token.user.is_active:
+            raise AuthenticationFailed("The token is not valid. A token ends when its user's password changes.")
+        return token.user, token
 
 
 class ModelPermissions(DjangoModelPermissions):

@@ -65,8 +65,8 @@ class Editable(mixins.ListModelMixin, mixins.RetrieveModelMixin, Resource[M]):
     def _save(self, row: M, *, partial: bool = False) -> dict[str, Any]:
         draft = cast("Drafter[M]", self.get_serializer(partial=partial)).draft(self.request.data, row)
         self.check_against_others(draft)
-        if draft.faults:
-            raise ValidationError(_by_place(draft.faults))
+        if faults := draft.faults + draft.ignored:
+            raise ValidationError(_by_place(faults))
         write([draft])
         if draft.is_new:
             self.record(row, ADDITION)

@@ -3,20 +3,18 @@
 import re
 from collections.abc import Iterator
 from contextlib import nullcontext
-from itertools import chain
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 from gateway.config import variables
 from gateway.config.change_set import ChangeSet
-from gateway.config.drafts import write
 from gateway.config.errors import ConfigError, Fault
 from gateway.config.reading import parse
 from gateway.config.sections import SECTIONS
 from providers.models import Revision
 
-_SECRET_KEYS = ("api_key", "secret", "headers")
+_SECRET_KEYS = ("api_key", "secret", "secret_sha256", "headers")
 _SHORTEST_HIDDEN = 8  # hiding "1" or "search" wherever it occurs would garble the messages
 
 
@@ -42,7 +40,7 @@ def apply_config(data: object, *, dry_run: bool = False, prune: bool = False) ->
         if faults := unfilled + [fault for fault in change_set.faults() if fault.path not in places]:
             raise _without_secrets(faults, filled)
         if not dry_run:
-            write(list(chain(*change_set.drafts.values())), pruned=chain(*change_set.pruned.values()))
+            change_set.write()
     return list(_report(change_set, dry_run)) or ["Nothing to change."]
 
 
@@ -53,6 +51,10 @@ def _report(change_set: ChangeSet, dry_run: bool) -> Iterator[str]:
     for key, section in SECTIONS.items():
         for draft in change_set.drafts[key]:
             what = f"{section.noun} {draft.row.name}"
+            if draft.is_left_out:
+                yield f"Left out {what}. {draft.ignored[0].message}"
+                continue
+            yield from (f"Ignored `{fault.place}` of {what}. {fault.message}" for fault in draft.ignored)
             if draft.generated_secret and not dry_run:
                 yield f"{created} {what}. Its secret, shown only now: {draft.generated_secret}"
             elif draft.is_new:

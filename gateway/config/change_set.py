@@ -1,14 +1,15 @@
-"""What applying a config file would do, and all that is wrong with it. Nothing here writes."""
+"""What applying a config file would do, and all that is wrong with it. Only `write` changes anything."""
 
 from collections.abc import Iterator
+from itertools import chain
 from typing import Any
 
 from combos.validation import Directory
-from gateway.config.drafts import Draft
+from gateway.config.drafts import Draft, write
 from gateway.config.errors import Fault, unknown_key
 from gateway.config.sections import SECTIONS
 from gateway.config.serializers import check_draft_targets
-from gateway.models import ClientKey
+from gateway.models import ClientKey, RetiredSecret
 
 
 class ChangeSet:
@@ -33,6 +34,14 @@ class ChangeSet:
         for key, drafts in self.drafts.items():
             for index, draft in enumerate(drafts):
                 yield from (fault.under(key, index) for fault in draft.faults)
+
+    def write(self) -> None:
+        # A secret that passes from a pruned key to another has only changed its name, and stays in use.
+        in_use = {draft.row.secret_hash for draft in self.drafts["keys"] if not draft.row.revoked}
+        moved = [key.secret_hash for key in self.pruned["keys"] if key.secret_hash in in_use]
+        drafts = [draft for draft in chain(*self.drafts.values()) if not draft.is_left_out]
+        write(drafts, pruned=chain(*self.pruned.values()))
+        RetiredSecret.objects.filter(secret_hash__in=moved).delete()
 
     def _draft(self, key: str, **attributes: object) -> None:
         section, entries = SECTIONS[key], self._data.get(key)

@@ -33,6 +33,13 @@ class Draft(Generic[M]):
     related_to_delete: list[models.Model] = field(default_factory=list)
     targets: list[str] = field(default_factory=list)  # a combo's
     generated_secret: str | None = None  # a new key's
+    # What the entry asks and cannot have. The API refuses it; a file, which is applied at every start, goes on without.
+    ignored: list[Fault] = field(default_factory=list)
+
+    @property
+    def is_left_out(self) -> bool:
+        """Whether the row is not created, since it cannot be as its entry asks."""
+        return self.is_new and bool(self.ignored)
 
     def note(self, name: str, words: str = "") -> None:
         """Records a change to the row itself."""

@@ -1,5 +1,6 @@
 """Serializer fields that take values as people type them, and whose errors are safe to print."""
 
+import re
 from datetime import date, datetime
 from typing import Any
 
@@ -54,6 +55,14 @@ class Moment(serializers.DateTimeField):
             self.fail("invalid")
         text: Any = str(value).strip().replace("/", "-")  # it is still refused unless the year comes first
         return super().to_internal_value(text)
+
+
+class Sha256(serializers.CharField):
+    def to_internal_value(self, data: Any) -> str:
+        digest = super().to_internal_value(data).lower()
+        if not re.fullmatch("[0-9a-f]{64}", digest):
+            raise ValidationError("Give a SHA-256 hash, as 64 hexadecimal digits.")
+        return digest
 
 
 class Names(serializers.ListField):

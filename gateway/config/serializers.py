@@ -11,7 +11,7 @@ from evidence.models import ProbeSchedule
 from gateway.config import fields
 from gateway.config.drafts import Draft, Drafter, Values
 from gateway.config.errors import Fault
-from gateway.models import ClientKey, hash_secret
+from gateway.models import ClientKey, hash_secret, is_retired
 from providers.models import Connection, ModelProfile
 from providers.secrets import WrongSecretKey
 from providers.validation import check_credential
@@ -135,28 +135,46 @@ def check_draft_targets(draft: Draft[Combo], directory: Directory) -> None:
 
 class KeySerializer(Drafter[ClientKey]):
     # A key that was revoked because it leaked must not come back to life when the file is next applied.
-    kept = ("secret", "revoked")
+    kept = ("secret", "secret_sha256", "revoked")
     unchecked = ("secret_hash", "hint")
     secret = serializers.CharField(
         write_only=True, required=False, validators=[check_credential], help_text=f"{_KEPT} A new key gets one."
     )
+    secret_sha256 = fields.Sha256(write_only=True, required=False, help_text="In place of `secret`: its hash, in hex.")
     models = fields.Names(required=False, help_text="What the key may use. Empty allows all.")
 
     class Meta:
         model = ClientKey
         fields: tuple[str, ...] = (
-            *("name", "secret", "models", "requests_per_minute", "tokens_per_minute"),
+            *("name", "secret", "secret_sha256", "models", "requests_per_minute", "tokens_per_minute"),
             *("budget_usd", "budget_period", "expires_at", "revoked"),
         )
         extra_kwargs = _ANY_NAME
 
     def take_rest(self, values: Values, draft: Draft[ClientKey]) -> None:
-        if "secret" in values:
-            if hash_secret(values["secret"]) != draft.row.secret_hash:
-                draft.row.set_secret(values["secret"])
-                draft.note("secret")
+        row = draft.row
+        if "secret" in values and "secret_sha256" in values:
+            draft.faults.append(Fault(("secret_sha256",), "Give either secret or secret_sha256."))
+        elif "secret" in values:
+            if self._may_replace_secret(hash_secret(values["secret"]), "secret", draft):
+                row.set_secret(values["secret"])
+        elif "secret_sha256" in values:
+            if self._may_replace_secret(values["secret_sha256"], "secret_sha256", draft):
+                row.secret_hash, row.hint = values["secret_sha256"], ""
         elif draft.is_new:
-            draft.generated_secret = draft.row.set_secret()
+            draft.generated_secret = row.set_secret()
+        if values.get("revoked") is False and not draft.is_new and is_retired(row.secret_hash):
+            row.revoked = True
+            draft.ignored.append(Fault(("revoked",), "A revoked secret never works again. Give the key a new one."))
+
+    def _may_replace_secret(self, secret_hash: str, name: str, draft: Draft[ClientKey]) -> bool:
+        if secret_hash == draft.row.secret_hash:
+            return False
+        if is_retired(secret_hash):
+            draft.ignored.append(Fault((name,), "This secret was revoked, replaced or deleted, and never works again."))
+            return False
+        draft.note("secret")
+        return True
 
 
 class ScheduleSerializer(Drafter[ProbeSchedule]):

@@ -16,12 +16,14 @@ from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 from rest_framework.authentication import SessionAuthentication
 from rest_framework.exceptions import APIException, AuthenticationFailed
-from rest_framework.permissions import IsAdminUser
+from rest_framework.permissions import BasePermission, IsAdminUser
 from rest_framework.request import Request
 from rest_framework.views import APIView
 
 from gateway.api.access import StaffAuthentication
 from gateway.metrics.recorder import REGISTRY
+from gateway.models import hash_secret
+from gateway.runtime.node import Node
 from providers.models import Cooldown, Lockout
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
@@ -34,23 +36,39 @@ class CannotCheck(APIException):
 
 
 class ScraperAuthentication(StaffAuthentication):
-    """Staff authentication that, while the database is away, accepts a token that passed lately."""
+    """Staff authentication that, while the database is away, accepts an unrevoked token that passed lately."""
 
     _passed: dict[str, tuple[float, tuple[Any, Any]]] = {}
 
     def authenticate_credentials(self, key: str) -> tuple[Any, Any]:
+        secret_hash = hash_secret(key)
         try:
             credentials = super().authenticate_credentials(key)
         except DatabaseError:
-            trusted_until, credentials = self._passed.get(key, (0.0, (None, None)))
-            if time.monotonic() >= trusted_until:
+            trusted_until, credentials = self._passed.get(secret_hash, (0.0, (None, None)))
+            is_unrevoked = Node.current and secret_hash in Node.current.snapshot.staff_tokens
+            if time.monotonic() >= trusted_until or not is_unrevoked:
                 raise CannotCheck from None
         except AuthenticationFailed:
-            self._passed.pop(key, None)
+            self._passed.pop(secret_hash, None)
             raise
         else:
-            self._passed[key] = time.monotonic() + TRUST_SECONDS, credentials
+            self._passed[secret_hash] = time.monotonic() + TRUST_SECONDS, credentials
         return credentials
+
+
+class MayViewMetrics(BasePermission):
+    message = "This needs the permission 'Can view metrics'."
+
+    def has_permission(self, request: Request, view: APIView) -> bool:
+        return request.user.has_perm("gateway.view_metrics")
+
+
+class UnreadableRows(Collector):
+    def collect(self) -> Iterator[GaugeMetricFamily]:
+        if node := Node.current:
+            meaning = "Stored rows of the set-up that this version cannot read, and does not use."
+            yield GaugeMetricFamily("turnout_unreadable_rows", meaning, len(node.snapshot.unreadable))
 
 
 class Holds(Collector):
@@ -67,7 +85,7 @@ class Holds(Collector):
 
 class Metrics(APIView):
     authentication_classes = (ScraperAuthentication, SessionAuthentication)
-    permission_classes = (IsAdminUser,)
+    permission_classes = (IsAdminUser, MayViewMetrics)
     schema = None
 
     def perform_content_negotiation(self, request: Request, force: bool = False) -> Any:
@@ -75,7 +93,8 @@ class Metrics(APIView):
         return super().perform_content_negotiation(request, force=True)
 
     def get(self, request: Request) -> HttpResponse:
-        return HttpResponse(generate_latest(_counts()) + generate_latest(Holds()), content_type=CONTENT_TYPE)
+        collectors = (_counts(), Holds(), UnreadableRows())
+        return HttpResponse(b"".join(map(generate_latest, collectors)), content_type=CONTENT_TYPE)
 
 
 def _counts() -> Collector:

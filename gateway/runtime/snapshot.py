@@ -1,18 +1,24 @@
 """The whole set-up as one immutable value. Requests read this, never the database."""
 
 import math
+from collections import defaultdict
 from dataclasses import dataclass
 from difflib import get_close_matches
 from functools import cached_property
 
-from combos.models import Combo
+import msgspec
+
+from combos.models import Combo, Target
+from combos.overrides import read_overrides
 from combos.routes import Route, Routes
 from gateway.limits.scopes import KEY, Allowance, Scope
-from gateway.models import ClientKey
-from providers.models import Connection
+from gateway.models import ClientKey, RetiredSecret, StaffToken
+from providers.models import Connection, ModelProfile
+from providers.readable import RowReader, Unreadable
 from providers.targets import MAX_TARGET_NAME
 from providers.upstream import Account
 from providers.wire.errors import Category, Problem
+from providers.wire.quirks import Quirks
 
 
 @dataclass(frozen=True)
@@ -54,15 +60,15 @@ class Key:
 class Snapshot:
     routes: Routes
     keys: dict[str, Key]  # by the hash of the secret
+    staff_tokens: frozenset[str]  # likewise hashes; they tell which are revoked while the database is away
+    unreadable: tuple[Unreadable, ...]
 
     @classmethod
     def load(cls) -> "Snapshot":
-        accounts = [Account(row, row.profiles.all()) for row in Connection.objects.prefetch_related("profiles")]
-        for account in accounts:
-            if account.provider.prices:
-                account.upstream("")  # loads the price list here rather than in some request
-        combos = {combo: list(combo.targets.all()) for combo in Combo.objects.prefetch_related("targets")}
-        return cls(Routes(accounts, combos), {row.secret_hash: Key.of(row) for row in ClientKey.objects.all()})
+        reader = RowReader()
+        routes = Routes(_read_accounts(reader), _read_combos(reader))
+        staff_tokens = frozenset(StaffToken.objects.values_list("secret_hash", flat=True))
+        return cls(routes, _read_keys(reader), staff_tokens, tuple(reader.skipped))
 
     def route_for(self, key: Key, model: str) -> Route:
         """Raises a Problem for an unknown name, suggesting similar ones that the key may use."""
@@ -82,3 +88,43 @@ class Snapshot:
     def models_for(self, key: Key) -> list[str]:
         named = sorted(name for name in key.models if not name.endswith("/*") and self.routes.find(name))
         return list(dict.fromkeys([*filter(key.allows, self.routes.names()), *named]))
+
+
+def _read_accounts(reader: RowReader) -> list[Account]:
+    profiles: dict[int, list[ModelProfile]] = defaultdict(list)
+
+    def add_profile(row: ModelProfile) -> None:
+        msgspec.convert(row.quirks, Quirks)
+        profiles[row.connection_id].append(row)
+
+    def account_of(row: Connection) -> Account:
+        msgspec.convert(row.listed_models, list[str])
+        account = Account(row, profiles[row.pk])
+        account.upstream("")  # reads its quirks, and loads the price list here rather than in some request
+        return account
+
+    reader.read(ModelProfile.objects.all(), add_profile)
+    return reader.read(Connection.objects.all(), account_of)
+
+
+def _read_combos(reader: RowReader) -> dict[Combo, list[Target]]:
+    targets: dict[int, list[Target]] = defaultdict(list)
+
+    def with_targets(row: Combo) -> tuple[Combo, list[Target]]:
+        read_overrides(row.attempt_overrides)
+        return row, targets[row.pk]
+
+    reader.read(Target.objects.all(), lambda row: targets[row.combo_id].append(row))
+    return dict(reader.read(Combo.objects.all(), with_targets))
+
+
+def _read_keys(reader: RowReader) -> dict[str, Key]:
+    retired = RetiredSecret.objects.filter(secret_hash__in=ClientKey.objects.values("secret_hash"))
+    refused = set(retired.values_list("secret_hash", flat=True))
+
+    def by_hash(row: ClientKey) -> tuple[str, Key]:
+        msgspec.convert(row.models, list[str])
+        row.revoked |= row.secret_hash in refused
+        return row.secret_hash, Key.of(row)
+
+    return dict(reader.read(ClientKey.objects.all(), by_hash))

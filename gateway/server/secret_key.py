@@ -15,9 +15,11 @@ _ENCRYPTED = ("encrypted_api_key", "encrypted_headers")
 
 
 def check_secret_key() -> None:
-    for tokens in Connection.objects.values_list(*_ENCRYPTED):
-        for token in filter(None, tokens):
-            decrypt(token)
+    # Once there is a witness, a credential that cannot be read is one damaged row, which must not stop the rest.
+    if not Remembered.objects.filter(key=_WITNESS).exists():
+        for tokens in Connection.objects.values_list(*_ENCRYPTED):
+            for token in filter(None, tokens):
+                decrypt(token)
     decrypt(_witness().encrypted)
 
 

@@ -36,7 +36,9 @@ LOGIN_REDIRECT_URL = "admin:index"
 AUTH_PASSWORD_VALIDATORS = [
     {"NAME": "django.contrib.auth.password_validation.MinimumLengthValidator"},
     {"NAME": "django.contrib.auth.password_validation.CommonPasswordValidator"},
+    {"NAME": "gateway.passwords.TokensEndWithPassword"},
 ]
+SESSION_ENGINE = "gateway.sessions"
 
 # A lock holds one name from one address, and tries made during it do not prolong it. So a stranger elsewhere cannot
 # keep the administrator out. A session that is already open is never affected.

@@ -8,15 +8,19 @@ from django.utils import timezone
 
 from providers.health.tracker import Change, Hold, HoldKey
 from providers.models import Connection, Cooldown, HoldRow, Lockout, Revision
+from providers.readable import RowReader
 from providers.wire.errors import Category
 
 FORGOTTEN_AFTER = timedelta(hours=1)  # past its end with no trial: nobody calls that target any more
 
 
 def load_holds() -> dict[HoldKey, Hold]:
-    cooldowns = {(row.connection.name, ""): _hold(row) for row in Cooldown.objects.select_related("connection")}
-    lockouts = {(row.connection.name, row.model): _hold(row) for row in Lockout.objects.select_related("connection")}
-    return cooldowns | lockouts
+    read = RowReader().read
+    cooldowns = read(Cooldown.objects.select_related("connection"), lambda row: ((row.connection.name, ""), _hold(row)))
+    lockouts = read(
+        Lockout.objects.select_related("connection"), lambda row: ((row.connection.name, row.model), _hold(row))
+    )
+    return dict(cooldowns + lockouts)
 
 
 @transaction.atomic

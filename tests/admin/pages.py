@@ -4,7 +4,7 @@ from html.parser import HTMLParser
 
 CONNECTIONS, PROFILES = "/admin/providers/connection/", "/admin/providers/modelprofile/"
 COMBOS, KEYS = "/admin/combos/combo/", "/admin/gateway/clientkey/"
-LOG, USAGE, TOKENS = "/admin/evidence/requestlog/", "/admin/evidence/dailyusage/", "/admin/authtoken/tokenproxy/"
+LOG, USAGE, TOKENS = "/admin/evidence/requestlog/", "/admin/evidence/dailyusage/", "/admin/gateway/stafftoken/"
 
 
 class Page(HTMLParser):

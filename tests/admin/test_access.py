@@ -8,12 +8,11 @@ from django.contrib.auth.models import Permission, User
 from django.db.models import F
 from django.test import Client
 from django.utils import timezone
-from rest_framework.authtoken.models import Token
 
 from combos.models import Combo
 from evidence.models import RequestLog
 from gateway.config import apply_config
-from gateway.models import ClientKey
+from gateway.models import ClientKey, StaffToken
 from providers.models import Connection, Cooldown, Lockout, ModelProfile
 from tests.admin.helpers import request_row
 from tests.admin.pages import COMBOS, CONNECTIONS, KEYS, LOG, PROFILES, TOKENS, USAGE, Page, saved, submit, text
@@ -85,10 +84,10 @@ def test_not_even_a_superuser_can_edit_the_log(set_up, admin):
 def test_a_new_user_is_staff_and_can_be_deleted_with_their_token_unseen(admin):
     saved(admin, "/admin/auth/user/add/", username="new", password1="made-up-password", password2="made-up-password")
     user = User.objects.get(username="new", is_staff=True)
-    token = Token.objects.create(user=user)
-    assert token.key not in admin.get(f"/admin/auth/user/{user.pk}/delete/").text
+    token = StaffToken.issue(user)
+    assert token not in admin.get(f"/admin/auth/user/{user.pk}/delete/").text
     admin.post(f"/admin/auth/user/{user.pk}/delete/", {"post": "yes"})
-    assert not Token.objects.exists()
+    assert not StaffToken.objects.exists()
 
 
 def test_a_group_is_offered_the_permissions_that_matter(admin):
@@ -98,17 +97,17 @@ def test_a_group_is_offered_the_permissions_that_matter(admin):
 
 def test_a_staff_token_is_shown_once_and_works_until_it_is_revoked(admin):
     token = re.search(r'id="secret">(\w+)<', submit(admin, f"{TOKENS}add/").text)[1]
-    script, user = Client(headers={"authorization": f"Bearer {token}"}), User.objects.get()
+    script, row = Client(headers={"authorization": f"Bearer {token}"}), StaffToken.objects.get()
     assert script.get("/api/combos/").status_code == 200
-    for path in (TOKENS, f"{TOKENS}{user.pk}/change/", f"{TOKENS}{user.pk}/delete/", "/admin/admin/logentry/"):
+    for path in (TOKENS, f"{TOKENS}{row.pk}/change/", f"{TOKENS}{row.pk}/delete/", "/admin/admin/logentry/"):
         assert token not in admin.get(path).text
-    admin.post(f"{TOKENS}{user.pk}/revoke/")
+    admin.post(f"{TOKENS}{row.pk}/revoke/")
     assert script.get("/api/combos/").status_code == 401
 
 
 def test_only_a_superuser_makes_a_token_for_someone_else(admin, staff):
-    submit(staff("add_tokenproxy"), f"{TOKENS}add/", user=User.objects.get(is_superuser=True).pk)
-    assert not Token.objects.exists()
+    submit(staff("add_stafftoken"), f"{TOKENS}add/", user=User.objects.get(is_superuser=True).pk)
+    assert not StaffToken.objects.exists()
 
 
 def test_guessing_locks_out_one_address_for_a_while_and_never_for_good(shared_db):

@@ -1,7 +1,8 @@
 import pytest
 from django.contrib.auth.models import Permission, User
-from rest_framework.authtoken.models import Token
 from rest_framework.test import APIClient
+
+from gateway.models import StaffToken
 
 
 def client_with(token):
@@ -17,7 +18,7 @@ def client_for(db):
     def make(*permissions, **attributes):
         user = User.objects.create(username=f"user{User.objects.count()}", **{"is_staff": True} | attributes)
         user.user_permissions.set([Permission.objects.get(codename=name) for name in permissions])
-        return client_with(Token.objects.create(user=user).key)
+        return client_with(StaffToken.issue(user))
 
     return make
 

@@ -5,11 +5,11 @@ import pytest
 from axes.models import AccessAttempt
 from django.contrib.staticfiles import finders
 from django.core.management import call_command
-from rest_framework.authtoken.models import Token
 from rest_framework.test import APIClient
 
 from gateway.api.urls import router
 from gateway.config import apply_config
+from gateway.models import StaffToken
 from tests.api.conftest import client_with
 
 LISTS = {f"/api/{prefix}/": viewset.queryset.model._meta.model_name for prefix, viewset, _ in router.registry}
@@ -42,7 +42,7 @@ def test_each_kind_of_write_takes_its_own_permission(client_for):
 
 
 def test_both_token_schemes_work_and_junk_is_refused(admin_user):
-    token = Token.objects.create(user=admin_user).key
+    token = StaffToken.issue(admin_user)
     headers = [f"Token {token}", f"bearer {token}", "Bearer", "Bearer a\0b", "Bearer é", "Basic YTpi"]
     statuses = [APIClient().get("/api/", headers={"authorization": header}).status_code for header in headers]
     assert statuses == [200, 200, 401, 401, 401, 401]

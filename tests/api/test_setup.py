@@ -101,7 +101,7 @@ def test_a_keys_secret_is_shown_once(api):
     secret, path = created.json()["secret"], f"/api/keys/{created.json()['id']}/"
     assert ClientKey.objects.get().secret_hash == hash_secret(secret)
     assert created["cache-control"] == "no-store"
-    later = api.get(path).text + api.patch(path, {"revoked": True}).text
+    later = api.get(path).text + api.patch(path, {"budget_usd": 1}).text
     assert secret not in later
     assert hash_secret(secret) not in later
     assert api.post("/api/keys/", {"name": "b", "secret": secret}).json() == {

@@ -1,5 +1,6 @@
 """Two nodes on one PostgreSQL and one Redis: what they share, and what the loss of each part costs."""
 
+import hashlib
 import os
 import signal
 import time
@@ -22,6 +23,9 @@ TRIALS = 20
 CALLERS = 16  # on each node
 PROMPT = "tide " * INPUT_TOKENS  # as long as the upstream says that it is
 RATE_LIMIT, BUDGET_REQUESTS = 100, 20
+TOKEN = "madeupstafftoken"
+_ADD_TOKEN = """INSERT INTO gateway_stafftoken (user_id, secret_hash, hint, created_at)
+SELECT id, %s, '', now() FROM auth_user RETURNING id"""
 
 
 @dataclass
@@ -52,7 +56,7 @@ def suite(run):
         installed = stack.enter_context(installation(DATABASE_URL=database, REDIS_URL=redis.url))
         config = _config(run.upstream_url, scripted)
         cluster = Cluster([stack.enter_context(installed.serve(config)) for _ in range(2)], postgres, redis, database)
-        installed.manage("drf_create_token", "admin")
+        cluster.row(_ADD_TOKEN, hashlib.sha256(TOKEN.encode()).hexdigest())
         for node in cluster.nodes:
             node.settle()
         report.figures(
@@ -109,8 +113,8 @@ def _revocation(cluster):
 
 
 def _edit_key(cluster, name, **changes):
-    token, number = cluster.row("SELECT t.key, k.id FROM authtoken_token t, gateway_clientkey k WHERE name = %s", name)
-    url, headers = f"{cluster.nodes[0].url}/api/keys/{number}/", {"authorization": f"Bearer {token}"}
+    [number] = cluster.row("SELECT id FROM gateway_clientkey WHERE name = %s", name)
+    url, headers = f"{cluster.nodes[0].url}/api/keys/{number}/", {"authorization": f"Bearer {TOKEN}"}
     http_client().patch(url, json=changes, headers=headers).raise_for_status()
 
 

@@ -128,7 +128,7 @@ def test_a_dry_run_changes_nothing(apply):
 def test_pruning_deletes_what_is_not_named_and_keeps_spend(apply):
     apply(EVERYTHING)
     DailyUsage.objects.create(day=date(2027, 1, 1), key="ci", model="outer", cost_usd=1)
-    apply("keys: [{name: renamed, secret: planted-secret}]", prune=True)
+    apply("keys: [{name: renamed, secret: another-secret}]", prune=True)
     assert not (Connection.objects.exists() or Combo.objects.exists() or ProbeSchedule.objects.exists())
     assert ClientKey.objects.get().name == "renamed"
     assert DailyUsage.objects.get().cost_usd == 1

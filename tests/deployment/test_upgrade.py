@@ -15,6 +15,15 @@ from tests.support.upstream import Upstream
 RELEASE = Path(__file__).with_name("release_1")
 APP, SPENT = "tk-made-up-app-0123456789abcdef", "tk-made-up-spent-0123456789abcdef"
 TOKEN = "0123456789abcdef0123456789abcdef01234567"
+SCRAPER = "f" * 40
+# A staff user who may only add tokens, and holds one.
+LATER_ROWS = f"""
+INSERT INTO auth_user (id, password, is_superuser, username, first_name, last_name, email, is_staff, is_active,
+    date_joined) VALUES (50, '!', false, 'scraper', '', '', '', true, true, '2027-01-01 00:00:00');
+INSERT INTO auth_user_user_permissions (user_id, permission_id)
+    SELECT 50, id FROM auth_permission WHERE codename = 'add_tokenproxy';
+INSERT INTO authtoken_token (key, created, user_id) VALUES ('{SCRAPER}', '2027-01-01 00:00:00', 50);
+"""
 
 
 @pytest.fixture(scope="module")
@@ -29,6 +38,7 @@ def node(request, upstream, tmp_path_factory):
     shutil.copy(RELEASE / "secret.key", home)
     shutil.copytree(stored / "unsaved", home / "unsaved")
     dump = (stored / "dump.sql").read_text().replace("UPSTREAM_URL", upstream.url)
+    dump += LATER_ROWS
     if request.param == "sqlite":
         with closing(sqlite3.connect(home / "turnout.sqlite3")) as database:
             database.executescript(dump)
@@ -36,7 +46,7 @@ def node(request, upstream, tmp_path_factory):
         postgres = request.getfixturevalue("postgres")
         env["DATABASE_URL"] = postgres.new_database()
         with postgres.connect(env["DATABASE_URL"]) as database:
-            database.execute(dump)
+            database.execute(dump.replace(LATER_ROWS, f"SET search_path TO public; {LATER_ROWS}"))
     with GatewayProcess(home, env=env) as node:
         node.response_id = (stored / "response_id").read_text()
         node.log, node.usage = api(node, "log")["results"], api(node, "usage/total")  # before any new traffic
@@ -98,6 +108,17 @@ def test_the_adopted_probe_run_is_in_force_and_cited(node):
     query = "ModelProfile.objects.filter(connection__name='box').values_list('adopted_merge', 'adopted_run').get()"
     printed = node.manage("shell", "-v0", "-c", f"print({query}, ProbeResult.objects.count())")
     assert (run["status"], printed.stdout) == ("finished", f"(True, {run['id']}) 8\n")
+
+
+def test_tokens_are_hashed_and_their_holders_keep_what_they_could_do(node):
+    assert http_client().get(f"{node.url}/metrics", headers={"authorization": f"Bearer {SCRAPER}"}).status_code == 200
+    script = """from django.db import connection
+tables = connection.introspection.table_names()
+print(sorted(User.objects.get(pk=50).get_all_permissions()), "authtoken_token" in tables)
+print(*StaffToken.objects.values())"""
+    permissions, tokens = node.manage("shell", "-v0", "-c", script).stdout.splitlines()
+    assert permissions == "['gateway.add_stafftoken', 'gateway.view_metrics'] False"
+    assert SCRAPER not in tokens
 
 
 def test_the_admins_password_and_token_work(node):

@@ -2,12 +2,12 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from django.contrib.auth.models import User
+from django.contrib.auth.models import Permission, User
 from django.db import OperationalError
 from django.db.backends.utils import CursorWrapper
 from prometheus_client.parser import text_string_to_metric_families
-from rest_framework.authtoken.models import Token
 
+from gateway.models import StaffToken
 from tests.keys.helpers import burst, configure, costing, statuses
 from tests.support.clients import Client, http_client
 from tests.support.gateway import KEY, connection
@@ -17,9 +17,15 @@ from tests.support.upstream import Error, wait_until
 PROMETHEUS_ACCEPTS = "application/openmetrics-text;version=1.0.0;q=0.5,text/plain;version=0.0.4;q=0.3"
 
 
+def scraper(name, **flags):
+    user = User.objects.create(username=name, **{"is_staff": True} | flags)
+    user.user_permissions.add(Permission.objects.get(codename="view_metrics"))
+    return user
+
+
 @pytest.fixture
 def token(shared_db):
-    return Token.objects.create(user=User.objects.create(username="prometheus", is_staff=True)).key
+    return StaffToken.issue(scraper("prometheus"))
 
 
 def get(node, token):
@@ -39,15 +45,17 @@ def scrape(node, token):
     )
 
 
-def test_only_staff_may_read_them(gateway, upstream, token):
+def test_only_staff_with_the_permission_may_read_them(gateway, upstream, token):
     gateway.route(upstream)
-    outsider = Token.objects.create(user=User.objects.create(username="outsider")).key
+    outsider = StaffToken.issue(scraper("outsider", is_staff=False))
+    unpermitted = StaffToken.issue(User.objects.create(username="ada", is_staff=True))
+    assert get(gateway, unpermitted).status_code == 403
     assert [get(gateway, each).status_code for each in (None, KEY, "0" * 40, outsider)] == [401, 401, 401, 403]
     assert get(gateway, token).status_code == 200
 
 
 def test_a_login_will_do(gateway, client):
-    client.force_login(User.objects.create(username="ada", is_staff=True))
+    client.force_login(scraper("ada"))
     cookie = {"cookie": f"sessionid={client.session.session_key}"}
     assert "turnout_log_queue_rows" in http_client().get(f"{gateway.url}/metrics", headers=cookie).text
 
@@ -94,13 +102,14 @@ def test_a_known_token_still_works_while_the_database_is_away(gateway, token, mo
     def away(*_):
         raise OperationalError("the database is away")
 
-    revoked = Token.objects.create(user=User.objects.create(username="former", is_staff=True)).key
+    revoked = StaffToken.issue(scraper("former"))
     assert [get(gateway, each).status_code for each in (token, revoked)] == [200, 200]
-    Token.objects.filter(key=revoked).delete()
-    assert get(gateway, revoked).status_code == 401
+    StaffToken.objects.filter(user__username="former").delete()
+    gateway.sync()
     with monkeypatch.context() as patch:
         patch.setattr(CursorWrapper, "execute", away)
         assert [get(gateway, each).status_code for each in (token, revoked, "0" * 40)] == [200, 503, 503]
+    assert get(gateway, revoked).status_code == 401
 
 
 def test_any_worker_reports_for_all(tmp_path, upstream, redis):

@@ -9,6 +9,7 @@ from django.contrib.auth.models import Group, Permission, User
 from django.http import HttpRequest
 from unfold import forms
 
+from gateway.passwords import end_tokens
 from gateway.templatetags.figures import moment
 from providers.pages import Page, ReadOnlyPage, clipped
 
@@ -26,12 +27,18 @@ class _GrantingPage(Page):
         return field
 
 
+class _PasswordForm(forms.AdminPasswordChangeForm):  # type: ignore[misc]
+    def save(self, commit: bool = True) -> Any:
+        end_tokens(self.user)  # Django tells no validator when a password is switched off
+        return super().save(commit)
+
+
 @admin.register(User)
 class UserPage(UserAdmin[User], _GrantingPage):  # type: ignore[misc]
     intro = "People who may log in here. Applications use client keys instead."
     form = forms.UserChangeForm
     add_form = forms.UserCreationForm
-    change_password_form = forms.AdminPasswordChangeForm
+    change_password_form = _PasswordForm
     add_fieldsets = [(None, {"fields": ["username", "password1", "password2", "is_staff", "groups"]})]
     list_display = ["username", "email", "is_active", "is_staff", "is_superuser", "last_login"]
     list_filter = ()
