@@ -49,6 +49,8 @@ class Decoder(ABC):
         self.id = ""
         self.model = model
         self.usage = NO_USAGE
+        self.reported_usage: object = None  # the upstream's own usage object, for `billing.read_billing`
+        self.service_tier: object = None  # where it is stated outside of that
         self.reason: Reason | None = None  # "stop" becomes "tool_calls" by itself when there are calls
         self.native_reason: str | None = None
         self.stop_sequence: str | None = None

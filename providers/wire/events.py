@@ -5,6 +5,8 @@ Parts never overlap, so an event needs no index. A failure is an exception in pl
 
 from typing import Literal
 
+from msgspec.structs import astuple
+
 from providers.wire.conversation import Part, Value
 
 Reason = Literal["stop", "tool_calls", "length", "content_filter", "other"]
@@ -41,6 +43,11 @@ class Usage(Value, frozen=True):
         else:
             output -= thought or 0
         return cls(fresh, read, written, output, thought)
+
+    def __add__(self, other: "Usage") -> "Usage":
+        """A count that neither reports stays unreported."""
+        pairs = zip(astuple(self), astuple(other), strict=True)
+        return Usage(*[theirs if ours is None else ours + (theirs or 0) for ours, theirs in pairs])
 
     @property
     def known(self) -> bool:

@@ -47,13 +47,15 @@ class ChatDecoder(Decoder):
             raise UpstreamError(payload)
         if not self.id:  # Azure's first chunk has neither
             self.id, self.model = str(payload.get("id") or ""), str(payload.get("model") or self.model)
+            self.service_tier = payload.get("service_tier") or self.service_tier
         usage = payload.get("usage")
         if groq := payload.get("x_groq"):
             if groq.get("error"):
                 raise UpstreamError(groq)
             usage = usage or groq.get("usage")
         if usage:
-            self.usage = read_usage(usage)
+            self.usage, self.reported_usage = read_usage(usage), usage
+            self.service_tier = payload.get("service_tier") or self.service_tier
             if self.linger == _LINGER_FOR_USAGE:
                 self.linger = _LINGER_FOR_DONE
             if payload.get("citations") or payload.get("search_results"):  # Perplexity's

@@ -38,7 +38,7 @@ class GeminiDecoder(Decoder):
         if not self.id:
             self.id, self.model = str(payload.get("responseId") or ""), str(payload.get("modelVersion") or self.model)
         if (given := payload.get("usageMetadata")) and (usage := read_usage(given)).known:
-            self.usage = usage
+            self.usage, self.reported_usage = usage, given
         for candidate in payload.get("candidates") or ():
             self._candidate(candidate)
         if (feedback := payload.get("promptFeedback")) and (block := feedback.get("blockReason")):

@@ -109,10 +109,27 @@ class MessagesDecoder(Decoder):
             self.ending = True
 
     def _count(self, usage: object) -> None:
-        """Takes in an event's usage. Counts are running totals, so a later one replaces an earlier one."""
         if isinstance(usage, dict):
-            self._counts.update((name, value) for name, value in usage.items() if value is not None)
+            self.reported_usage = self._counts = merge_usage(self._counts, usage)
             self.usage = _read_usage(self._counts)
+
+
+def merge_usage(earlier: Json, later: Json) -> Json:
+    """Counts are running totals, so a later one replaces an earlier one.
+
+    Some servers end with zeros for a prompt that they counted at the start. Those zeros are left out.
+    """
+    given = {name: value for name, value in later.items() if value is not None}
+    if earlier and _prompt_tokens(given) < _prompt_tokens(earlier):
+        given = {name: value for name, value in given.items() if value != 0 or name not in earlier}
+        if not given.get("cache_creation_input_tokens") and "cache_creation" in earlier:
+            given.pop("cache_creation", None)
+    return earlier | given
+
+
+def _prompt_tokens(usage: Json) -> int:
+    names = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
+    return sum([count(usage.get(name)) or 0 for name in names])
 
 
 def _read_usage(usage: Json) -> Usage:

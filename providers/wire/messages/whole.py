@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from providers.wire.errors import BadGeneration, Garbled, UpstreamError
 from providers.wire.json import Json, parse_object, to_text, without
+from providers.wire.messages.stream_in import merge_usage
 
 _ENDING = ("stop_reason", "stop_sequence", "stop_details", "container")
 
@@ -61,7 +62,7 @@ def fold(events: Sequence[Json]) -> Json:
                 message |= without(event, "type", "delta", "usage") | (event.get("delta") or {})
                 if isinstance(usage := event.get("usage"), dict):
                     earlier = given if isinstance(given := message.get("usage"), dict) else {}
-                    message["usage"] = earlier | {name: value for name, value in usage.items() if value is not None}
+                    message["usage"] = merge_usage(earlier, usage)
     is_cut = message.get("stop_reason") in ("max_tokens", "model_context_window_exceeded")
     folded = [_fold_block(start, deltas, is_cut) for start, deltas in blocks]
     return message | {"content": [*(message.get("content") or ()), *folded]}

@@ -159,8 +159,9 @@ class ResponsesDecoder(Decoder):
     def _lifecycle(self, kind: object, response: Json) -> None:
         if not self.id:
             self.id, self.model = str(response.get("id") or ""), str(response.get("model") or self.model)
-        if response.get("usage"):
-            self.usage = read_usage(response["usage"])
+        self.service_tier = response.get("service_tier") or self.service_tier
+        if usage := response.get("usage"):
+            self.usage, self.reported_usage = read_usage(usage), usage
         if response.get("error"):
             raise UpstreamError({"error": response["error"]})
         self._created |= kind == "response.created"
