@@ -89,4 +89,5 @@ class CandidateQueue:
 
 def _cause_of(hold: Hold) -> Failure:
     blame = Blame.RATE_LIMIT if hold.category is Category.RATE_LIMIT else Blame.SERVER
-    return Failure(blame, hold.category, hold.reason)
+    # Not the hold's reason: an upstream's words belong to the request that drew them.
+    return Failure(blame, hold.category, f"not called, as {hold.summary}")

@@ -1,7 +1,8 @@
 """What follows a failed attempt, and what the client is told when nothing does. Pure."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from operator import attrgetter
 
 from combos.models import Combo
 from providers.failures.failure import Blame, Failure
@@ -54,14 +55,16 @@ def rules_out(failure: Failure, failed: Upstream, other: Upstream) -> bool:
 def final_problem(causes: Mapping[str, Failure], retry_after: float | None = None) -> Problem:
     """The error for the client, from each target's last failure. `causes` is in the order of the failures."""
     name, main = min(reversed([*causes.items()]), key=lambda cause: _precedence(cause[1]))
-    others = [f"{other}: {failure.message[:300]}" for other, failure in causes.items() if other != name]
-    if main.blame in _ABOUT_THE_REQUEST | FINAL:
-        # Clients react to these words, so they come first and stay as they are.
-        message = f"{main.message} (from {name}; {'; '.join(others[:_MAX_CAUSES])})" if others else main.message
-        retry_after = None
-    else:
-        message = "; ".join([f"{name}: {main.message}", *others[:_MAX_CAUSES]])
-    return Problem(main.category, message, main.code, retry_after, main.details)
+    is_complaint = main.blame in _ABOUT_THE_REQUEST | FINAL
+
+    def told(text_of: Callable[[Failure], str]) -> str:
+        others = [f"{other}: {text_of(cause)[:300]}" for other, cause in causes.items() if other != name][:_MAX_CAUSES]
+        if is_complaint:  # clients react to these words, so they come first and stay as they are
+            return f"{text_of(main)} (from {name}; {'; '.join(others)})" if others else text_of(main)
+        return "; ".join([f"{name}: {text_of(main)}", *others])
+
+    message, stored = told(attrgetter("message")), told(attrgetter("for_log"))
+    return Problem(main.category, message, main.code, None if is_complaint else retry_after, main.details, stored)
 
 
 def no_candidates(left_out: Mapping[str, Problem]) -> Problem:

@@ -195,7 +195,9 @@ class Attempt:
         return Failure(blame, Category.INVALID_RESPONSE, redact(message, source.secrets))
 
     def _source(self) -> Source:
-        return Source(str(self.call.url.copy_with(query=None)), self.call.quirks, self.call.upstream.account.secrets)
+        call, upstream = self.call, self.call.upstream
+        url, sent = str(call.url.copy_with(query=None)), b"" if self.decoder.size else call.body
+        return Source(url, call.quirks, upstream.account.secrets, upstream.model, sent)
 
 
 class ReplyCheck(Protocol):

@@ -12,14 +12,16 @@ from combos.checks.schema_validator import BadSchema, Violation, compiled, first
 from combos.checks.schema_workers import Workers
 from providers.attempt import Attempt
 from providers.failures.failure import Blame, Failure
+from providers.failures.quotes import Sent
 from providers.wire.chat.stream_out import write_usage
 from providers.wire.conversation import Media, Native, OutputFormat, Part, Refusal, Text, ToolCall
-from providers.wire.errors import Category, InvalidRequest
+from providers.wire.errors import Category, Problem
 from providers.wire.json import Json, dumps
 
 # Within these a check takes about a millisecond, and a contrived one a tenth of a second. A worker does the rest.
 INLINE_SCHEMA_BYTES = 32 * 1024
 INLINE_WORK = 4_000_000  # fan-out times the reply's length
+_UNUSABLE = "The response schema cannot be used"
 
 
 class Schemas:
@@ -30,7 +32,7 @@ class Schemas:
         self._fan_outs: LRUCache[bytes, float] = LRUCache(4096)
 
     async def check_for(self, output: OutputFormat) -> "SchemaCheck":
-        """The check for a request's output format. Raises InvalidRequest if its schema does not compile."""
+        """The check for a request's output format. Raises a Problem if its schema does not compile."""
         if output.schema is None:
             return SchemaCheck(None, None, 1, self.workers)
         source = dumps(output.schema)
@@ -40,7 +42,7 @@ class Schemas:
             try:
                 compiled(source) if cost * len(source) <= INLINE_WORK else await self.workers.check(source, None)
             except BadSchema as error:
-                raise InvalidRequest(_unusable(error)) from None
+                raise Problem(Category.INVALID_REQUEST, f"{_UNUSABLE}: {error}", stored=_UNUSABLE) from None
             self._fan_outs[digest] = cost
         return SchemaCheck(output.schema, source, cost, self.workers)
 
@@ -72,7 +74,7 @@ class SchemaCheck:
             try:
                 violation = None if text is None else await self._violation_in(text)
             except BadSchema as error:
-                return Failure(Blame.OURS, Category.INVALID_REQUEST, _unusable(error))
+                return Failure(Blame.OURS, Category.INVALID_REQUEST, f"{_UNUSABLE}: {error}", stored=_UNUSABLE)
             if violation:
                 details = {
                     "output_content": text,
@@ -81,9 +83,10 @@ class SchemaCheck:
                     "finish_reason": finish.reason,
                     "usage": write_usage(finish.usage) if finish.usage.known else None,
                 }
-                return Failure(
-                    Blame.OUTPUT, Category.STRUCTURED_OUTPUT, f"The reply {violation.summary}.", details=details
-                )
+                message = f"The reply {violation.summary}."
+                # The path is made of the reply's own keys.
+                stored = Sent().removed_from(message.partition(' at "')[0])
+                return Failure(Blame.OUTPUT, Category.STRUCTURED_OUTPUT, message, details=details, stored=stored)
         return None
 
     async def _violation_in(self, text: str) -> Violation | None:
@@ -105,7 +108,3 @@ def _answer(parts: Sequence[Part]) -> str | None:
         elif type(part) is Text and not part.commentary:
             pieces = [*(pieces or ()), part.text]
     return None if pieces is None else "".join(pieces)
-
-
-def _unusable(error: BadSchema) -> str:
-    return f"The response schema cannot be used: {error}"

@@ -12,8 +12,8 @@ from gateway.limits.local import Reservation
 from gateway.runtime.ledger import Ledger
 from gateway.runtime.snapshot import Key
 from providers.attempt import Attempt, Verdict
-from providers.failures.classify import without_quoted_input
 from providers.failures.failure import Blame
+from providers.failures.quotes import without_literals
 from providers.wire.errors import Problem
 from providers.wire.estimate import BYTES_PER_TOKEN
 from providers.wire.events import Usage
@@ -37,7 +37,7 @@ class Accounting:
         record.status, record.error, record.message = (
             problem.category.status,
             problem.category,
-            without_quoted_input(problem.message),
+            without_literals(problem.message) if problem.stored is None else problem.stored,
         )
 
     def record_outcome(self) -> None:
@@ -71,7 +71,7 @@ class Accounting:
             first_token_ms=None if first_token is None else _milliseconds(first_token),
             status=attempt.status,
             error=failure.category if failure else "",
-            reason=without_quoted_input(failure.message) if failure else no_failure,
+            reason=failure.for_log if failure else no_failure,
             repair=str(attempt.repair) if attempt.repair else "",
             adjusted=tuple([adjustment[:200] for adjustment in attempt.call.adjusted[:50]]),
             usage=usage,

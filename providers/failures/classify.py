@@ -8,15 +8,27 @@ from dataclasses import dataclass
 import msgspec
 
 from providers.failures.failure import Blame, Failure
-from providers.failures.waits import stated_wait
-from providers.failures.wordings import IMPLIED_STATUSES, MEANINGS, RULES, STATUSES, Meaning
+from providers.failures.quotes import Sent
+from providers.failures.waits import stated_wait, worded_wait
+from providers.failures.wordings import (
+    IMPLIED_STATUSES,
+    MEANINGS,
+    RATE_WORDS,
+    RULES,
+    SHARED_STATUSES,
+    STATUSES,
+    Meaning,
+)
 from providers.wire.errors import Category
+from providers.wire.estimate import BYTES_PER_TOKEN
 from providers.wire.json import Json, loads, to_text
 from providers.wire.quirks import Quirks
 
 MAX_MESSAGE = 2000
 _CODE_FIELDS = ("code", "type", "status", "reason", "error_type", "error_code")
-_QUOTED_INPUT = re.compile(r"""(["']input["']|\binput_value|\b(on|for|with) (input|prompt)) ?[:=].*""", re.DOTALL)
+_SOME_NAME = re.compile(
+    r"""(?<!\w)['"`]|\bmodels?[:/]|\bmodel \S+ (does not|not found|is)\b|\w[-/.]\w""", re.IGNORECASE
+)
 _IDENTIFIERS = re.compile(
     r"\b(sk|gsk|xai|pplx|hf|nvapi|csk|org|proj|acct)[-_][\w*.-]{8,}[\w*]|\buser[-_](?=\w*\d)\w{16,}|\bAIza[\w-]{20,}"
     r"|[\w-]*\*{3,}[\w-]*"  # a key, partly starred out
@@ -32,6 +44,8 @@ class Source:
     url: str
     quirks: Quirks
     secrets: Sequence[str] = ()
+    model: str = ""
+    sent: bytes = b""  # the request's body; empty once a reply has begun, as an error may then quote that too
 
 
 def classify_body(status: int, headers: Mapping[str, str], body: bytes, source: Source) -> Failure:
@@ -52,21 +66,36 @@ def classify(status: int, headers: Mapping[str, str], payload: object, source: S
     values = [error[field] for error in objects for field in _CODE_FIELDS if field in error]
     codes = [value.lower() for value in values if isinstance(value, str)]
     message = _message(payload, objects)
-    if status == 200:
+    sent, in_reply = Sent(source.sent, (source.model, source.url)), status == 200
+    if in_reply:
         status, headers = _implied_status(objects, codes), {}
-    wait = stated_wait(status, headers, objects, message)
-    blame, category = _meaning(status, codes, message, source.quirks)
+    said = message[:MAX_MESSAGE]
+    (blame, category), shared = _meaning(status, codes, said, source, sent)
+    wording = worded_wait(said) if blame is Blame.RATE_LIMIT or status == 402 else ""
+    wait = stated_wait(status, headers, objects, "" if wording and sent.has_phrase(wording) else wording)
     if status == 402 and wait:  # OpenRouter's cap on spend in flight
         blame, category = MEANINGS["rate_limit"]
-    if not message or not objects or status in (404, 405):  # most likely a wrong base URL
-        message = f"{source.url} answered {status}{': ' if message else ''}{message}"
+    if blame is Blame.RATE_LIMIT and status == 429:
+        is_plain = bool(wait or not said or not objects or RATE_WORDS.search(said))
+        shared = is_plain and not _exceeds_allowance(headers, objects, source.sent)
+    elif blame is Blame.NO_MODEL:
+        shared = shared and _is_about(source.model, said)
     own_code = next((error["code"] for error in objects if isinstance(error.get("code"), str)), None)
+    message, code = redact(message, source.secrets), redact(own_code[:100], source.secrets) if own_code else None
+    may_quote_output = in_reply or status >= 500 or blame is Blame.CHANCE
+    stored = sent.opening_of(message) if may_quote_output else sent.removed_from(message)
+    if code:
+        stored = f"{stored} ({sent.removed_from(code)})".lstrip()
+    if not message or not objects or (status in (404, 405) and blame is not Blame.REQUEST):  # a wrong base URL?
+        message, stored = (f"{source.url} answered {status}{': ' if text else ''}{text}" for text in (message, stored))
     return Failure(
         blame,
         category,
-        redact(message, source.secrets),
-        redact(own_code[:100], source.secrets) if own_code else None,
+        message,
+        code,
         wait if blame in (Blame.RATE_LIMIT, Blame.SERVER) else None,
+        stored=stored,
+        shared=shared,
     )
 
 
@@ -80,25 +109,49 @@ def redact(text: str, secrets: Sequence[str]) -> str:
     return _IDENTIFIERS.sub("[redacted]", text[:MAX_MESSAGE]).replace("\0", "")
 
 
-def without_quoted_input(message: str) -> str:
-    """An error's message, cut where it starts to quote the request, so that it can be stored."""
-    return _QUOTED_INPUT.sub("[the rest quotes the request]", message)
+def _meaning(status: int, codes: list[str], message: str, source: Source, sent: Sent) -> tuple[Meaning, bool]:
+    """What an error means, and whether every key would meet it."""
+    plain_status = status in SHARED_STATUSES
 
+    def is_own(words: str) -> bool:
+        """Whether the words are surely the upstream's, and not quoted from the request or from a model's output."""
+        return plain_status or (status < 500 and not sent.has_phrase(words))
 
-def _meaning(status: int, codes: list[str], message: str, quirks: Quirks) -> Meaning:
-    message = message[:MAX_MESSAGE]
-    for kind, phrases in quirks.error_patterns.items():
-        if any(phrase.lower() in message.lower() or phrase.lower() in codes for phrase in phrases):
-            return MEANINGS[kind]
+    for kind, phrases in source.quirks.error_patterns.items():
+        for phrase in phrases:
+            if (is_code := phrase.lower() in codes) or phrase.lower() in message.lower():
+                return MEANINGS[kind], is_code or is_own(phrase)
     for rule in RULES:
-        applies = not rule.statuses or status in rule.statuses
-        if applies and (not rule.codes.isdisjoint(codes) or (rule.words and rule.words.search(message))):
-            return rule.meaning
+        if rule.statuses and status not in rule.statuses:
+            continue
+        if not rule.codes.isdisjoint(codes):
+            return rule.meaning, rule.shared
+        if rule.words and (words := rule.words.search(message)):
+            return rule.meaning, rule.shared and (status == 429 or is_own(words[0]))
     if status in STATUSES:
-        return STATUSES[status]
+        return STATUSES[status], plain_status
     if status < 400:
-        return Blame.SERVER, Category.INVALID_RESPONSE
-    return MEANINGS["invalid_request" if status < 500 else "unavailable"]
+        return (Blame.SERVER, Category.INVALID_RESPONSE), True
+    return MEANINGS["invalid_request" if status < 500 else "unavailable"], plain_status
+
+
+def _is_about(model: str, message: str) -> bool:
+    """Whether an error about a model is about the target's. A request may name others, as for an image tool."""
+    return names_model(message, model) or not _SOME_NAME.search(message)
+
+
+def names_model(message: str, model: str) -> bool:
+    return bool(model) and bool(re.search(rf"(?<![\w.-]){re.escape(model)}(?![\w-]|[.:]\w)", message))
+
+
+def _exceeds_allowance(headers: Mapping[str, str], objects: list[Json], body: bytes) -> bool:
+    """Whether a rate-limited request may by itself be larger than the allowance of tokens that the error states."""
+    limits = [headers.get("x-ratelimit-limit-tokens"), headers.get("anthropic-ratelimit-input-tokens-limit")]
+    limits += [error.get("quotaValue") for error in objects if "Token" in str(error.get("quotaId"))]
+    return any(
+        re.fullmatch(r"[1-9][0-9]{0,11}", str(limit)) and int(str(limit)) * BYTES_PER_TOKEN < len(body)
+        for limit in limits
+    )
 
 
 def _error_objects(value: object, depth: int = 0) -> Iterator[Json]:
@@ -112,6 +165,8 @@ def _error_objects(value: object, depth: int = 0) -> Iterator[Json]:
         yield value
         for name in ("error", "innererror", "details", "response"):
             yield from _error_objects(value.get(name), depth + 1)
+        if "@type" in value:  # Google's QuotaFailure
+            yield from _error_objects(value.get("violations"), depth + 1)
         if "message" in value:  # elsewhere, metadata is the client's own
             yield from _error_objects(value.get("metadata"), depth + 1)
 

@@ -4,6 +4,7 @@ import enum
 from dataclasses import dataclass, field
 from typing import Any
 
+from providers.failures.quotes import without_literals
 from providers.wire.errors import Category, Problem
 
 
@@ -23,6 +24,9 @@ class Blame(enum.Enum):
     OURS = enum.auto()  # the gateway's own fault, or the client went away
 
 
+_SHARED = frozenset({Blame.ACCOUNT, Blame.RATE_LIMIT, Blame.NETWORK})
+
+
 @dataclass(frozen=True)
 class Failure:
     blame: Blame
@@ -31,6 +35,18 @@ class Failure:
     code: str | None = None
     wait: float | None = None  # seconds, if the upstream stated them
     details: dict[str, Any] = field(default_factory=dict)
+    stored: str | None = None  # the message with no word of the prompt or reply, if it may quote either
+    shared: bool | None = None  # whether every key would meet it, where the blame does not tell
+
+    @property
+    def for_log(self) -> str:
+        """What the log and a hold may keep of the message."""
+        return without_literals(self.message) if self.stored is None else self.stored
+
+    @property
+    def is_shared(self) -> bool:
+        """Whether the failure is plainly the account's or the server's. Any other may be this request's doing."""
+        return self.blame in _SHARED if self.shared is None else self.shared
 
     @classmethod
     def of_request(cls, problem: Problem) -> "Failure":

@@ -11,19 +11,32 @@ from providers.wire.json import Json
 
 LONGEST_WAIT = 24 * 3600
 SHORTEST_WAIT = 0.25  # what "retry after 0" is taken for
-_UNITS = {"ms": 0.001, "mi": 0.001, "s": 1, "m": 60, "h": 3600}
+_UNITS = {"ms": 0.001, "mi": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 7 * 86_400, "mo": 30 * 86_400}
 _DURATION = re.compile(
-    r"(\d{1,9}(?:\.\d{1,9})?) ?(?:(mi)llis\w*|(ms)|(s)(?:ec\w*)?|(m)(?:in\w*)?|(h)(?:ours?|rs?)?)(?![a-z])"
+    r"(\d{1,9}(?:\.\d{1,9})?|\b(?:an?|one)(?= )) ?"
+    r"(?:(mi)llis\w*|(ms)|(s)(?:ec\w*)?|(m)(?:in\w*)?|(h)(?:ours?|rs?)?|(d)(?:ays?)?|(w)eeks?|(mo)nths?)(?![a-z])"
 )
-_IN_WORDS = re.compile(rf"(?:try again|retry) (?:in|after) ((?:{_DURATION.pattern} ?)+)", re.IGNORECASE)
+_IN_WORDS = re.compile(
+    r"(?:(?:try again|retry|resets?) (?:in|after)|wait(?: for)?) (?:about |~)?"
+    rf"((?:{_DURATION.pattern},?(?: and)? ?){{1,6}})",
+    re.IGNORECASE,
+)
 
 
-def stated_wait(status: int, headers: Mapping[str, str], objects: Sequence[Json], message: str) -> float | None:
-    """The seconds that an upstream asked to wait. Of two headers that disagree, the longer counts."""
-    for waits in (_in_headers(headers), _in_body(objects, message), _in_quota_headers(status, headers)):
+def stated_wait(status: int, headers: Mapping[str, str], objects: Sequence[Json], wording: str) -> float | None:
+    """The seconds that an upstream asked to wait. Of two headers that disagree, the longer counts.
+
+    `wording` is the message of a rate limit or a quota error. That of any other error may be a model's output.
+    """
+    for waits in (_in_headers(headers), _in_body(objects, wording), _in_quota_headers(status, headers)):
         if usable := [wait for wait in waits if wait > 0]:
             return min(max(usable), LONGEST_WAIT)
     return SHORTEST_WAIT if status == 429 and headers.get("retry-after") == "0" else None
+
+
+def worded_wait(message: str) -> str:
+    """The words of a message that ask for a wait, if any."""
+    return words[0] if (words := _IN_WORDS.search(message)) else ""
 
 
 def _in_headers(headers: Mapping[str, str]) -> Iterator[float]:
@@ -50,7 +63,8 @@ def _in_quota_headers(status: int, headers: Mapping[str, str]) -> Iterator[float
 
 
 def _duration(text: str) -> float:
-    return sum(float(amount) * _UNITS["".join(unit)] for amount, *unit in _DURATION.findall(text))
+    parts = _DURATION.findall(text)
+    return sum((1 if amount.isalpha() else float(amount)) * _UNITS["".join(unit)] for amount, *unit in parts)
 
 
 def _number(value: object) -> float:

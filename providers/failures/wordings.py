@@ -19,6 +19,11 @@ MEANINGS: dict[str, Meaning] = {
     "unavailable": (Blame.SERVER, Category.UNAVAILABLE),
 }
 
+REFUSED: Meaning = (Blame.NO_MODEL, Category.AUTHENTICATION)  # a 403 that says nothing of the account
+_NAMED_BY_REQUEST = (
+    r"(prompt|preset|skill|tool|function|agent|assistant|thread|session|file|image|url|cached ?content|corpus|voice)"
+)
+
 # A chat template's complaints about roles. Servers send them with any status.
 ROLE_ORDER = (
     r"roles (must|should) (be )?alternat|should alternate with assistant|does not support successive"
@@ -34,11 +39,15 @@ class Rule:
     codes: frozenset[str]
     words: re.Pattern[str] | None
     statuses: tuple[int, ...]  # empty for any
+    shared: bool  # it plainly names the account, the model or the server, so every key would meet it
 
 
-def _rule(meaning: str | Meaning, codes: str = "", words: str = "", statuses: tuple[int, ...] = ()) -> Rule:
+def _rule(
+    meaning: str | Meaning, codes: str = "", words: str = "", statuses: tuple[int, ...] = (), *, shared: bool = True
+) -> Rule:
     pattern = re.compile(words, re.IGNORECASE) if words else None
-    return Rule(MEANINGS[meaning] if isinstance(meaning, str) else meaning, frozenset(codes.split()), pattern, statuses)
+    meaning = MEANINGS[meaning] if isinstance(meaning, str) else meaning
+    return Rule(meaning, frozenset(codes.split()), pattern, statuses, shared)
 
 
 # An upstream may quote the request in a 400. So words that hold a target count there only at the start of the
@@ -48,6 +57,14 @@ RULES = (
     # and smaller requests still pass.
     _rule((Blame.REQUEST, Category.RATE_LIMIT), words=r"^request too large for .{0,200}per (min|day)"),
     _rule((Blame.REQUEST, Category.OUT_OF_CREDIT), words=r"requires more credits, or fewer max_tokens"),
+    # The account's plan lacks something that only this request asks for.
+    _rule(
+        (Blame.REQUEST, Category.OUT_OF_CREDIT),
+        words=r"^(extra usage|usage credits) (is|are) required|^this request requires|^prompt tokens limit exceeded",
+        statuses=(402, 429),
+    ),
+    # The upstream was refused by a server that the request told it to call.
+    _rule("invalid_request", words=r"\bmcp server", statuses=(401, 403, 404, 424)),
     _rule((Blame.CHANCE, Category.INVALID_RESPONSE), "tool_use_failed json_validate_failed output_parse_failed"),
     _rule(
         "out_of_credit",
@@ -71,7 +88,12 @@ RULES = (
         r"|input token count .{0,30}exceeds|reduce the length of the messages|too many (input|prompt) tokens"
         r"|exceeded model token limit",
     ),
-    _rule("authentication", words=r"account .{0,40}(suspended|deactivated|disabled|banned)", statuses=(401, 403)),
+    _rule(
+        "authentication",
+        words=r"(account|organization|project|api key) .{0,40}(suspended|deactivated|disabled|banned|revoked|leaked)"
+        r"|^country, region,? or territory not supported|^key limit exceeded",
+        statuses=(401, 403),
+    ),
     _rule(
         "content_policy",
         "content_filter content_policy_violation responsibleaipolicyviolation invalid_prompt bio_policy cyber_policy "
@@ -85,7 +107,10 @@ RULES = (
     ),
     _rule(
         "invalid_request",
-        "previous_response_not_found not_supported_error",
+        "previous_response_not_found not_supported_error data_residency_mismatch invalid_image invalid_image_format "
+        "invalid_base64_image invalid_image_url image_too_large image_too_small image_parse_error invalid_image_mode "
+        "image_file_too_large unsupported_image_media_type empty_image_file failed_to_download_image "
+        "image_file_not_found",
         ROLE_ORDER + r"|jinja exception|while executing \w+ at line|unable to generate parser|chat template"
         r"|requires --jinja|input is not supported|unsupported (content|tool type)|json\.exception|failed to parse "
         r"(messages|tools|tool call arguments)|tool call ids? (should|was)|invalid tool call arguments"
@@ -93,6 +118,12 @@ RULES = (
         r"|logprobs is not supported|must contain (either )?'content'|no user query found|no messages provided"
         r"|no endpoints found that (support|can handle)|no endpoints available matching|no allowed providers"
         r"|(item|response|file|conversation|container|vector store) .{0,120}not found",
+    ),
+    _rule(
+        "invalid_request",
+        words=rf"^(no (such )?|the |unknown )?{_NAMED_BY_REQUEST}\b.{{0,200}}(found|not exist)"
+        rf"|^no such {_NAMED_BY_REQUEST}|^(?!.*model).{{1,40}} with id .{{0,200}}not found",
+        statuses=(404,),
     ),
     _rule(
         (Blame.SERVER, Category.NOT_LOADED),
@@ -104,11 +135,18 @@ RULES = (
         r"^(the (requested )?)?model \S+ (does not exist|not found)|^(invalid|unknown) model\b|^model not exist"
         r"|^\S+ is not a valid model id",
     ),
+    _rule("invalid_model", words=r"^model: \S+$|^(publisher model )?\S*models/\S+ (is|was) not found", statuses=(404,)),
     # The key is good, and the request names something that is not its to use.
     _rule("invalid_request", words=r"\b(file|cachedcontent|vector store|container|url)\b", statuses=(403,)),
     # The key is good, but not for this model.
-    _rule("invalid_model", words=r"\bmodel\b", statuses=(403,)),
-    _rule((Blame.NO_MODEL, Category.AUTHENTICATION), words=r"^provider returned error", statuses=(401, 403)),
+    _rule(
+        "invalid_model",
+        words=r"access to (the |this )?model|\bmodel \S+ is (blocked|not (allowed|enabled|available)( for your|\.|$))",
+        statuses=(403,),
+    ),
+    _rule("invalid_model", words=r"\bmodel\b", statuses=(403,), shared=False),
+    # The key was refused one thing, or it was a provider behind the upstream that refused.
+    _rule(REFUSED, words=r"^provider returned error|missing scopes", statuses=(401, 403), shared=False),
     _rule("rate_limit", "rate_limit_exceeded rate_limit_error ratelimitreached slow_down usage_limit_reached"),
     _rule("unavailable", "overloaded_error server_is_overloaded provider_overloaded capacity_exceeded"),
 )
@@ -116,7 +154,7 @@ RULES = (
 STATUSES: dict[int, Meaning] = {
     401: MEANINGS["authentication"],
     402: MEANINGS["out_of_credit"],
-    403: MEANINGS["authentication"],
+    403: REFUSED,
     404: MEANINGS["invalid_model"],
     405: (Blame.SERVER, Category.INVALID_RESPONSE),
     407: (Blame.NETWORK, Category.UNAVAILABLE),
@@ -129,16 +167,22 @@ STATUSES: dict[int, Meaning] = {
     501: MEANINGS["invalid_request"],
 }
 
+# With no known wording, only these are plainly about the account or the server. A request can draw any other.
+SHARED_STATUSES = frozenset({401, 402, 407, 412, 498, 503, 529})
+# What a 429 says when it is about the account's rate. One that says something else, with no wait, may not be.
+RATE_WORDS = re.compile(
+    r"rate|quota|too many|exhausted|throttl|concurren|capacity|overload|busy|slow down|(usage|daily) limit",
+    re.IGNORECASE,
+)
+
 # The status that an error inside a 200 would have had on its own.
 IMPLIED_STATUSES = {
     "invalid_request_error": 400,
     "invalid_argument": 400,
-    "invalid_image": 400,
-    "invalid_image_url": 400,
-    "invalid_base64_image": 400,
     "permission_error": 403,
     "not_found_error": 404,
     "timeout_error": 408,
+    "vector_store_timeout": 408,
     "request_too_large": 413,
     "resource_exhausted": 429,
     "too_many_requests": 429,

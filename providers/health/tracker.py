@@ -8,7 +8,6 @@ from typing import NamedTuple
 from cachetools import LRUCache
 
 from providers.clock import Clock
-from providers.failures.classify import without_quoted_input
 from providers.failures.failure import Blame, Failure
 from providers.upstream import Upstream
 from providers.wire.errors import Category
@@ -140,7 +139,7 @@ class Health:
             return
         if held or len(self.holds) < MAX_HOLDS:
             wait = failure.wait or min(backoff.first * 2**level, backoff.longest)
-            reason = without_quoted_input(failure.message)
+            reason = failure.for_log
             hold = self.holds[key] = Hold(now + wait, now, level, bool(failure.wait), failure.category, reason)
             self._strikes.pop(key, None)
             self._changed(key, Change(hold, False, observation.upstream.account.updated_at))

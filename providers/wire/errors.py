@@ -52,6 +52,7 @@ class Problem(Exception):
     code: str | None = None  # the upstream's own, if it gave one
     retry_after: float | None = None
     details: dict[str, Any] = field(default_factory=dict)  # further fields of the error object
+    stored: str | None = None  # the message for the log, if it was put together from upstreams' words
 
     def __str__(self) -> str:
         return self.message

@@ -294,7 +294,8 @@ def test_a_prompt_that_an_error_quotes_goes_back_to_its_caller_and_nowhere_else(
     upstream.script(Raw(detail, 500, headers={"retry-after": "60"}))
     assert "PRIVATE" in refusal(chat, "smart", "PRIVATE").message
     to_another, row = refusal(chat).message, gateway.log()[0]
-    for kept in (to_another, row.message, str(row.attempts), gateway.holds()["a/m"].reason):
+    assert to_another == "a/m: not called, as it is held after provider_unavailable"
+    for kept in (row.message, str(row.attempts), gateway.holds()["a/m"].reason):
         assert "Worker failed" in kept
         assert "PRIVATE" not in kept
 

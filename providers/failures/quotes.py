@@ -1,0 +1,112 @@
+"""Takes the words of a prompt or a reply out of an error's text, so that the rest can be stored.
+
+The caller gets an error whole. The log and the holds get what is left here:
+
+    Invalid value 'Ljubljana' for tool_choice     ->  Invalid value […] for tool_choice
+    Failed to parse input at pos 0: Card 4111 is  ->  Failed to parse input at pos 0
+"""
+
+import re
+from collections.abc import Iterable
+from functools import cached_property
+from itertools import groupby
+
+from providers.failures.vocabulary import VOCABULARY
+from providers.wire.json import parse_object
+
+GAP = "[…]"
+MAX_STORED = 600  # characters of an upstream's text
+MAX_SEARCHED_BYTES = 256 * 1024  # a larger request is taken to hold every word, which costs no time
+_MAX_CLAUSE = 120
+_PHRASE = 3  # so many words in a row are a quotation, however common each is
+_QUOTED_INPUT = re.compile(r"""(["']input["']|\binput_value|\b(on|for|with) (input|prompt)) ?[:=].*""", re.DOTALL)
+_LITERAL = re.compile(r"""(?:\bb|(?<!\w))(?:'(?:\\.|[^'\\])*(?:'|\\?\Z)|"(?:\\.|[^"\\])*(?:"|\\?\Z))""", re.DOTALL)
+_NESTED_MESSAGE = re.compile(r"""(["'])(?:msg|message)\1: ?(["'])((?:\\.|(?!\2)[^\\])*)""")
+_OPENING = re.compile(r"""(.*?)(?:(:\s|\s['"`\u201c\u2018{\[(<])|[.!?;]\s|\n|\Z)""", re.DOTALL)
+_ESCAPE = re.compile(r"\\[nrtbf]|%[0-9a-f]{2}|&#?\w{2,6};")
+_ENCODED = re.compile(r"\\(u[0-9a-f]{4}|x[0-9a-f]{2})|%[89a-f][0-9a-f]|&#\w{3,6};")
+_INDEX = re.compile(r"(?<=[a-z])(\[\d{1,4}\]|\.\d{1,4}(?=[.:]))")  # as in messages[3], or messages.3.content
+_WORD = re.compile(r"[^\W_]+")
+_PUNCTUATION_TO_SPACE = bytes(byte if byte > 127 or chr(byte).isalnum() else 32 for byte in range(256))
+
+
+class Sent:
+    """What an upstream was sent, for telling its own words from those that it quotes.
+
+    With no body, or a very large one, any word may be a quotation. `names` are never taken for one.
+    """
+
+    def __init__(self, body: bytes = b"", names: Iterable[str] = ()) -> None:
+        self._body, self._own_names = body, names
+        self._is_searched = 0 < len(body) <= MAX_SEARCHED_BYTES
+
+    def has_phrase(self, phrase: str) -> bool:
+        """Whether the phrase is in the request, in any case."""
+        if len(self._body) > MAX_SEARCHED_BYTES:
+            return phrase.lower().encode(errors="replace") in self._body.lower()
+        return _spaced(phrase).strip() in self._text
+
+    def removed_from(self, message: str) -> str:
+        """The message without the words that the request also has."""
+        message = _prose(message)[:MAX_STORED]
+        # A quoted passage may come from a file, a URL or a stored conversation, none of which is in the body.
+        message = _LITERAL.sub(lambda literal: GAP if len(literal[0].split()) > 1 else literal[0], message)
+        pieces = message.split()
+        quoted = [self._is_quoted(piece) for piece in pieces]
+        for at in range(len(pieces) - _PHRASE + 1) if self._is_searched else ():
+            phrase = _spaced(" ".join(pieces[at : at + _PHRASE]))
+            if len(phrase.split()) >= _PHRASE and phrase in self._text:
+                quoted[at : at + _PHRASE] = [True] * _PHRASE
+        kept = (GAP if is_quoted else piece for piece, is_quoted in zip(pieces, quoted, strict=True))
+        return " ".join(GAP if is_gap else " ".join(run) for is_gap, run in groupby(kept, GAP.__eq__))
+
+    def opening_of(self, message: str) -> str:
+        """The first clause of a message that may go on to quote output which never reached the gateway."""
+        opening = _OPENING.match(_prose(message)[:_MAX_CLAUSE])
+        assert opening
+        # Only a clause that introduces something is surely the server's own. Any other may be output itself.
+        return (self if opening[2] else Sent(names=self._own_names)).removed_from(opening[1])
+
+    def _is_quoted(self, piece: str) -> bool:
+        piece = piece.casefold()
+        if _ENCODED.search(piece):
+            return True
+        if piece.strip("\"'`.,:;()") in self._names:
+            return False
+        words = _WORD.findall(_ESCAPE.sub(" ", _INDEX.sub(" ", piece)))
+        return any(word not in VOCABULARY and self._has(word) for word in words)
+
+    def _has(self, word: str) -> bool:
+        if not self._is_searched:
+            return word != "0"
+        if not word.isascii():  # some scripts put no space between the server's words and the request's
+            return any(word[at : at + 2].encode() in self._text for at in range(max(len(word) - 1, 1)))
+        return (word if len(word) > 3 else f" {word} ").encode() in self._text
+
+    @cached_property
+    def _text(self) -> bytes:
+        return _spaced(self._body.decode(errors="replace")) if self._is_searched else b""
+
+    @cached_property
+    def _names(self) -> set[str]:
+        """The given names and the request's top-level fields, which an operator needs in order to set a quirk."""
+        fields = parse_object(self._body.decode(errors="replace")) if self._is_searched else None
+        return {name.casefold() for name in (*self._own_names, *(fields or ()))}
+
+
+def without_literals(message: str) -> str:
+    """One of the gateway's own messages, without the values that it shows in quotation marks."""
+    return _LITERAL.sub(lambda literal: literal[0] if literal[0].strip("'\"") in VOCABULARY else GAP, message)
+
+
+def _prose(message: str) -> str:
+    """The message up to where it echoes its input. If it wraps another error as JSON, that error's message."""
+    message = _QUOTED_INPUT.sub(GAP, message)
+    nested = _NESTED_MESSAGE.search(message)
+    return nested[3] if nested else message
+
+
+def _spaced(text: str) -> bytes:
+    """The text in lower case, with one space around each word and no punctuation."""
+    text = text.casefold().replace("\\n", " ").replace("\\t", " ").replace("\\r", " ")
+    return b" %s " % b" ".join(text.encode(errors="replace").translate(_PUNCTUATION_TO_SPACE).split())
