@@ -71,7 +71,24 @@ def protocol_choices() -> list[tuple[str, str]]:
     return [(protocol.name, protocol.label) for protocol in PROTOCOLS.values()]
 
 
-class Connection(models.Model):
+def _limit(help_text: str) -> "models.PositiveIntegerField[int | None, int | None]":
+    return models.PositiveIntegerField(null=True, blank=True, validators=[MinValueValidator(1)], help_text=help_text)
+
+
+class Limited(models.Model):
+    """How much all keys together may send to a connection, or to one of its models."""
+
+    LIMITS = ("requests_per_minute", "tokens_per_minute", "max_concurrency")
+
+    requests_per_minute = _limit("Attempts in any 60 seconds.")
+    tokens_per_minute = _limit("Input and output tokens in any 60 seconds.")
+    max_concurrency = _limit("Attempts in flight at once.")
+
+    class Meta:
+        abstract = True
+
+
+class Connection(Limited):
     """One account with one provider."""
 
     name = models.CharField(
@@ -202,11 +219,18 @@ def _price(label: str, help_text: str = "") -> "models.FloatField[float | None, 
     )
 
 
-class ModelProfile(models.Model):
+class ModelProfile(Limited):
     """What the operator knows of one model on one connection. Anything left empty comes from genai-prices."""
 
     connection = models.ForeignKey(Connection, models.CASCADE, related_name="profiles")
     name = models.CharField("model", max_length=200, validators=[one_line])
+    base_model = models.CharField(
+        max_length=200,
+        blank=True,
+        validators=[one_line],
+        help_text="The model behind a deployment's name. It gives the price, the context window, "
+        "and which other targets' embeddings are comparable.",
+    )
     context_window = models.PositiveIntegerField(null=True, blank=True, validators=[MinValueValidator(1)])
     max_output_tokens = models.PositiveIntegerField(null=True, blank=True, validators=[MinValueValidator(1)])
     input_price = _price("input price")

@@ -28,7 +28,7 @@ class ProfileSerializer(Drafter[ModelProfile]):
     class Meta:
         model = ModelProfile
         fields = (
-            *("context_window", "max_output_tokens"),
+            *("base_model", "context_window", "max_output_tokens", *ModelProfile.LIMITS),
             *("input_price", "output_price", "cache_read_price", "cache_write_price", "quirks"),
         )
 
@@ -45,6 +45,7 @@ class ConnectionSerializer(Drafter[Connection]):
         fields: tuple[str, ...] = (
             *("name", "provider", "protocol", "base_url", "auth"),
             *("api_key", "headers", "quirks", "models", "enabled"),
+            *Connection.LIMITS,
         )
         extra_kwargs = _ANY_NAME
 

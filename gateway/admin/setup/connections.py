@@ -19,6 +19,7 @@ from combos.models import Target
 from gateway.admin import health
 from gateway.admin.setup import quirks
 from gateway.admin.setup.connection_form import ConnectionForm, free_name
+from gateway.admin.setup.profiles import LIMITS_FIELDSET
 from gateway.admin.setup.protected_delete import ProtectedDeleteMixin
 from providers import connection_test
 from providers.catalog import CATALOG
@@ -43,6 +44,7 @@ def _fieldsets(connection: Connection) -> list[Any]:
     return [
         (None, {"fields": ["provider", *key, "name", "base_url", "url_called", "enabled"]}),
         ("Protocol and headers", {"classes": ["collapse"], "fields": ["protocol", "auth", *headers]}),
+        LIMITS_FIELDSET,
         ("Quirks", {"classes": ["collapse"], "description": _QUIRKS, "fields": list(quirks.FIELDS)}),
     ]
 
@@ -53,7 +55,7 @@ class ConnectionPage(ProtectedDeleteMixin):
     when_empty = "No connections yet"
     next_step = "Now test it and fetch its models."
     form = ConnectionForm
-    viewer_fields = ["provider", "name", "url_called", "enabled", "protocol", "auth", "quirks"]
+    viewer_fields = ["provider", "name", "url_called", "enabled", "protocol", "auth", *Connection.LIMITS, "quirks"]
     readonly_fields = ["url_called"]
     change_form_outer_before_template = "turnout/connection_test.html"
     list_display = ["name", "provider", "address", "listed", "state"]

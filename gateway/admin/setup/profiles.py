@@ -9,11 +9,19 @@ from django.urls import URLPattern
 
 from evidence.probes.adoption import withdraw
 from gateway.admin.setup import quirks
-from providers.models import ModelProfile
+from providers.models import Limited, ModelProfile
 from providers.pages import Page, clipped
 
 _PRICES = ["input_price", "output_price", "cache_read_price", "cache_write_price"]
-_LIMITS = ["context_window", "max_output_tokens"]
+_FACTS = ["base_model", "context_window", "max_output_tokens"]
+LIMITS_FIELDSET: Any = (
+    "Limits",
+    {
+        "classes": ["collapse"],
+        "description": "For all keys together. A request skips a full target, or waits for it if there is no other.",
+        "fields": Limited.LIMITS,
+    },
+)
 
 
 class ProfileForm(quirks.QuirksForm):
@@ -35,8 +43,9 @@ class ModelProfilePage(Page):
     when_empty = "No model profiles"
     form = ProfileForm
     fieldsets = [
-        (None, {"fields": ["connection", "name", *_LIMITS]}),
+        (None, {"fields": ["connection", "name", *_FACTS]}),
         ("Prices", {"description": "Empty means the list price, where one is known. 0 means free.", "fields": _PRICES}),
+        LIMITS_FIELDSET,
         (
             "Quirks",
             {
@@ -46,7 +55,7 @@ class ModelProfilePage(Page):
             },
         ),
     ]
-    viewer_fields = ["connection", "name", *_LIMITS, *_PRICES, "quirks"]
+    viewer_fields = ["connection", "name", *_FACTS, *_PRICES, *Limited.LIMITS, "quirks"]
     change_form_outer_before_template = "turnout/adopted.html"
     list_display = ["name", "connection", "context_window", "input_price", "output_price", "own_quirks"]
     list_select_related = ["connection"]
