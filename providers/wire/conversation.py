@@ -172,6 +172,7 @@ class Conversation(Value, frozen=True):
     sampling: Json = {}  # keys from SAMPLING, none of them null
     cache_key: str | None = None
     dropped: tuple[str, ...] = ()  # the client's settings and provider-run tools that have no neutral form
+    echoed: Json = {}  # the client's fields that its protocol repeats in a reply, as it sent them
 
     def offered_tools(self) -> Sequence[Tool]:
         """The tools to declare: only the allowed ones, since few servers take a separate list of those."""

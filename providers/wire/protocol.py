@@ -41,6 +41,7 @@ class Outline(Value, frozen=True):
     cache_key: str | None = None
     previous_response: str | None = None
     wants_usage: bool = True  # in a stream
+    echoed: Json = {}  # as in `Conversation`
 
 
 class Destination(msgspec.Struct, gc=False):

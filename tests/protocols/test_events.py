@@ -78,7 +78,8 @@ def test_a_call_that_arrives_whole_is_streamed_with_its_arguments(gateway, upstr
 def test_each_responses_item_is_announced_before_its_text(gateway, upstream):
     use(gateway, upstream)
     upstream.script(Reply("Low.", reasoning="hm"))
-    found = events(gateway.client("responses").post("a/m", stream=True))
+    *found, done = events(gateway.client("responses").post("a/m", stream=True))
+    assert done.data == "[DONE]"
     message = [event for event in found if event.data.get("output_index") == 1]
     assert [event.name.removeprefix("response.") for event in message] == [
         *("output_item.added", "content_part.added", "output_text.delta"),

@@ -34,7 +34,7 @@ def test_a_previous_response_is_continued_only_where_it_was_issued(gateway, upst
 
 
 def test_another_keys_response_is_refused(gateway, upstream, responses):
-    issued = events(responses.post("a/first", stream=True))[-1].data["response"]["id"]
+    issued = events(responses.post("a/first", stream=True))[-2].data["response"]["id"]
     reply = gateway.client("responses", OTHER_KEY).post("a/first", previous_response_id=issued)
     assert (reply.status_code, len(upstream.requests)) == (400, 1)
     assert "did not create" in reply.json()["error"]["message"]

@@ -4,6 +4,7 @@ import time
 from typing import Any, NamedTuple
 
 from providers.wire.json import Json
+from providers.wire.responses.echo import DEFAULTS
 
 
 class Growing(NamedTuple):
@@ -28,20 +29,19 @@ GROWING = {
 
 
 def new_response(response_id: str, model: str) -> Json:
-    """A response in progress, with the fields that the SDKs' types require."""
+    """A response in progress, with the fields that Open Responses requires."""
     return {
         "id": response_id,
         "object": "response",
         "created_at": int(time.time()),
+        "completed_at": None,
         "status": "in_progress",
         "model": model,
         "output": [],
         "error": None,
         "incomplete_details": None,
-        "parallel_tool_calls": True,
-        "tool_choice": "auto",
-        "tools": [],
         "usage": None,
+        **DEFAULTS,
     }
 
 

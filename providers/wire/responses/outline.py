@@ -7,6 +7,7 @@ from providers.wire.errors import InvalidRequest
 from providers.wire.json import Json, Shape, view
 from providers.wire.protocol import Outline
 from providers.wire.request_rules import check_tools, find_prefill
+from providers.wire.responses.echo import settings_of
 from providers.wire.responses.tools import DECLARING_ITEMS, Declared, declared_by, members
 
 _ROLES = ("system", "developer", "user", "assistant")
@@ -94,6 +95,7 @@ def outline(body: Json) -> Outline:
         max_tokens=request.max_output_tokens,
         cache_key=request.prompt_cache_key,
         previous_response=request.previous_response_id,
+        echoed=settings_of(body),
     )
 
 

@@ -19,6 +19,7 @@ from providers.wire.conversation import (
 from providers.wire.errors import Unsupported
 from providers.wire.json import Json, Shape, to_text, view
 from providers.wire.protocol import CachedReasoning
+from providers.wire.responses.echo import settings_of
 from providers.wire.responses.outline import Settings
 from providers.wire.responses.tools import DECLARING_ITEMS, SEARCH, Toolbox, declared_by
 
@@ -113,6 +114,7 @@ def read_request(body: Json, cached_reasoning: CachedReasoning) -> Conversation:
         sampling={name: body[name] for name in SAMPLING if body.get(name) is not None},
         cache_key=request.prompt_cache_key,
         dropped=tuple(dict.fromkeys(dropped)),
+        echoed=settings_of(body),
     )
 
 
@@ -120,8 +122,6 @@ def _unread(body: Json, request: _Request) -> Iterator[str]:
     yield from (name for name, value in body.items() if name not in _READ and value is not None)
     for field, read in _READ_WITHIN.items():
         yield from (f"{field}.{name}" for name, value in (body.get(field) or {}).items() if value and name not in read)
-    if request.store:
-        yield "store"
     if set(request.include or ()) - {"reasoning.encrypted_content"}:
         yield "include"
 

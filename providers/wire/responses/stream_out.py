@@ -1,5 +1,6 @@
 """Neutral events, written as Responses events."""
 
+import time
 from collections.abc import Sequence
 
 from providers.wire import envelope
@@ -8,6 +9,7 @@ from providers.wire.errors import BadGeneration, Unsupported
 from providers.wire.events import Finish, Start, Usage
 from providers.wire.json import Json, parse_object
 from providers.wire.protocol import Encoder
+from providers.wire.responses.echo import echo
 from providers.wire.responses.event_builder import EventBuilder, new_response
 from providers.wire.responses.ids import make_id
 
@@ -20,11 +22,7 @@ class ResponsesEncoder(Encoder):
 
     def __init__(self, conversation: Conversation) -> None:
         self._origins = {tool.name: tool.origin for tool in conversation.tools if tool.origin}
-        self._settings = {
-            "parallel_tool_calls": conversation.parallel_tools is not False,
-            "tool_choice": conversation.tool_choice.mode if conversation.tool_choice else "auto",
-            "store": False,
-        }
+        self._settings = echo(conversation.echoed)
         self._builder = EventBuilder()
         self._response: Json = {}
         self._output: list[Json] = []
@@ -123,6 +121,8 @@ class ResponsesEncoder(Encoder):
         response = self._response | {"status": status, "output": self._output, "usage": write_usage(finish.usage)}
         if status == "incomplete":
             response["incomplete_details"] = {"reason": _INCOMPLETE.get(finish.reason) or finish.word}
+        else:
+            response["completed_at"] = int(time.time())
         return [*events, self._builder.event(f"response.{status}", response=response)]
 
 

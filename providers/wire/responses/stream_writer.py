@@ -1,14 +1,18 @@
 """The stream that a Responses client reads."""
 
-from collections.abc import Sequence
+import time
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 
 from providers.wire.chat.errors import error_body
 from providers.wire.errors import Problem
 from providers.wire.json import Json, dumps
 from providers.wire.protocol import Frame, Outline, StreamWriter
+from providers.wire.responses.echo import echo
 from providers.wire.responses.event_builder import new_response
 from providers.wire.responses.ids import make_id
+
+_DONE = b"data: [DONE]\n\n"
 
 
 class ResponsesStreamWriter(StreamWriter):
@@ -19,8 +23,10 @@ class ResponsesStreamWriter(StreamWriter):
     """
 
     def __init__(self, model: str, outline: Outline) -> None:
-        self._model = model
-        self._response: Json | None = None  # the one that the client has been told of, without its content
+        self.items: list[Json] = []  # the finished items that have been written
+        self.amend: Callable[[Json], Json] | None = None  # changes the response in each event that has one
+        self._model, self._echoed = model, outline.echoed
+        self._response: Json | None = None  # what identifies the one that the client has been told of
         self._own_id: str | None = None
         self._sequence = 0  # of the next event
         self._numbering = False
@@ -28,6 +34,11 @@ class ResponsesStreamWriter(StreamWriter):
     def write(self, frames: Sequence[Frame]) -> bytes:
         if not frames:
             return b""
+        for event, _ in frames:
+            if "item" in event and event.get("type") == "response.output_item.done":
+                self.items.append(event["item"])
+        if self.amend:
+            frames = [_amended(frame, self.amend) for frame in frames]
         if self._response is None:
             self._note_response(frames)
         if self._numbering:
@@ -37,7 +48,7 @@ class ResponsesStreamWriter(StreamWriter):
         return b"".join([_template(event.get("type")) % (data or dumps(event)) for event, data in frames])
 
     def keepalive(self) -> bytes:
-        return self._opening() + self._numbered({"type": "response.in_progress", "response": self._response})
+        return self._opening() + self._numbered({"type": "response.in_progress", "response": self._own_response()})
 
     def fail(self, problem: Problem) -> bytes:
         """Writes `error` and `response.failed`, as OpenAI does.
@@ -46,12 +57,16 @@ class ResponsesStreamWriter(StreamWriter):
         """
         opening, error = self._opening(), error_body(problem)["error"]
         flat = {name: error[name] for name in ("code", "message", "param")}
-        failed = (self._response or {}) | {"status": "failed", "error": error}
+        failed = self._own_response() | {"status": "failed", "error": error}
         return (
             opening
             + self._numbered({"type": "error", **flat, "error": error})
             + self._numbered({"type": "response.failed", "response": failed})
+            + _DONE
         )
+
+    def close(self) -> bytes:
+        return _DONE
 
     def public_id(self, reply_id: str) -> str:
         return self._own_id or reply_id
@@ -59,16 +74,19 @@ class ResponsesStreamWriter(StreamWriter):
     def _note_response(self, frames: Sequence[Frame]) -> None:
         for event, _ in frames:
             if isinstance(given := event.get("response"), dict):
-                known = {name: given[name] for name in ("id", "created_at", "model") if name in given}
-                self._response = new_response("", self._model) | known
+                self._response = {name: given[name] for name in ("id", "created_at", "model") if name in given}
                 return
+
+    def _own_response(self) -> Json:
+        response = new_response("", self._model) | echo(self._echoed) | (self._response or {})
+        return self.amend(response) if self.amend else response
 
     def _opening(self) -> bytes:
         if self._response is not None:
             return b""
         self._own_id = make_id("resp")
-        self._response = new_response(self._own_id, self._model)
-        return self._numbered({"type": "response.created", "response": self._response})
+        self._response = {"id": self._own_id, "created_at": int(time.time())}
+        return self._numbered({"type": "response.created", "response": self._own_response()})
 
     def _adopted(self, event: Json) -> bytes:
         if self._own_id and isinstance(response := event.get("response"), dict):
@@ -82,6 +100,11 @@ class ResponsesStreamWriter(StreamWriter):
         self._numbering = True
         self._sequence += 1
         return written
+
+
+def _amended(frame: Frame, amend: Callable[[Json], Json]) -> Frame:
+    response = frame[0].get("response")
+    return (frame[0] | {"response": amend(response)}, None) if isinstance(response, dict) else frame
 
 
 @lru_cache(maxsize=128)

@@ -74,7 +74,7 @@ def new_stream_writer():
 
 
 def events_in(stream):
-    return [json.loads(line[6:]) for line in stream.split(b"\n") if line.startswith(b"data: ")]
+    return [json.loads(line[6:]) for line in stream.split(b"\n") if line.startswith(b"data: {")]
 
 
 def sdk(stream):
