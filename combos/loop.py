@@ -11,6 +11,7 @@ from combos.plan import Candidate
 from combos.policy import FINAL, RetryState, final_problem, no_candidates
 from combos.router import Router
 from providers.attempt import Attempt, Relay, Send, Timeouts
+from providers.buffers import REQUEST_BYTES, Lease
 from providers.call import Call
 from providers.failures.failure import Blame, Failure
 from providers.failures.repair import Repair, may_apply, repairs_for
@@ -22,7 +23,7 @@ from providers.wire.errors import Problem
 class AttemptLoop:
     """Takes one request through the targets of its plan, and writes what happens into its outcome."""
 
-    def __init__(self, router: Router, settings: Combo, job: Job, outcome: Outcome, key: str) -> None:
+    def __init__(self, router: Router, settings: Combo, job: Job, outcome: Outcome, key: str, lease: Lease) -> None:
         if not outcome.plan.candidates:
             raise no_candidates(outcome.plan.left_out)
         self.router, self.settings, self.job, self.outcome = router, settings, job, outcome
@@ -30,6 +31,7 @@ class AttemptLoop:
         self._queue = CandidateQueue(router, outcome, settings.max_wait)
         self._causes: dict[str, Failure] = {}  # each target's last
         self._relay: Relay | None = None
+        self._lease = lease
 
     async def answer(self, relay: Relay | None = None) -> Attempt:
         """Returns the attempt that answered, or raises the Problem to tell the client."""
@@ -57,6 +59,8 @@ class AttemptLoop:
             Why.FIRST if not self.outcome.attempts else Why.TRANSIENT if upstream.name in self._causes else Why.FALLBACK
         )
         while True:
+            if self.outcome.attempts:
+                self.outcome.attempts[-1].discard()
             try:
                 call = self.job.render(upstream, quirks, len(self.outcome.attempts))
             except Problem as problem:
@@ -121,7 +125,8 @@ class AttemptLoop:
         observation = health.begin(upstream)
         traffic.began(upstream.name)
         try:
-            await attempt.run(self.router.transport, self._timeouts(), self.job.checks, self._relay_for(observation))
+            relay = self._relay_for(observation)
+            await attempt.run(self.router.transport, self._timeouts(), self.job.checks, relay, self._lease)
             if (failure := attempt.failure) is None or failure.blame is Blame.OUTPUT:
                 health.succeeded(observation)
             elif self.job.marks_health(failure):
@@ -142,6 +147,7 @@ class AttemptLoop:
             self.outcome.winner = attempt
             for each in self.outcome.attempts:
                 each.call.body = b""
+            self._lease.shrink_to(REQUEST_BYTES + attempt.leased)
             return relay(attempt)
 
         return commit
@@ -152,4 +158,4 @@ class AttemptLoop:
             return Timeouts(whole=settings.timeout)
         has_fallback, idle = self._attempts_left and self._queue.has_fallback(), settings.idle_timeout
         first_token = settings.first_token_timeout if has_fallback else math.inf
-        return Timeouts(first_token=first_token, idle=idle, no_event=max(idle, settings.timeout))
+        return Timeouts(first_token=first_token, idle=idle, no_content=max(idle, settings.timeout))

@@ -10,6 +10,7 @@ from typing import Protocol
 
 import httpx
 
+from providers.buffers import Lease
 from providers.call import Call
 from providers.failures.classify import Source, classify, classify_body, redact
 from providers.failures.failure import Blame, Failure
@@ -24,6 +25,10 @@ from providers.wire.reader import MAX_REPLY_BYTES, UNREADABLE, ReplyReader
 
 MAX_ERROR_BYTES = 256 * 1024
 ERROR_BODY_SECONDS = 2
+# An upstream that hangs up after this much silence has timed out on its side, and would do so again.
+LONG_SILENCE_SECONDS = 30
+AFTER_TERMINAL_SECONDS = 5
+_WEIGH_EVERY_BYTES = 16 * 1024
 
 Send = Callable[[list[Frame]], Awaitable[None]]
 # Called once, at the commit. What it returns is given each batch of frames.
@@ -46,7 +51,7 @@ class Timeouts:
     whole: float = math.inf
     first_token: float = math.inf
     idle: float = math.inf
-    no_event: float = math.inf  # comments keep a stream from being idle, but not for ever
+    no_content: float = math.inf  # comments, pings and empty deltas keep a stream from being idle, but not for ever
 
 
 class Attempt:
@@ -65,6 +70,9 @@ class Attempt:
         self.committed = False  # content has gone to the client, so nothing else can answer
         self.started = self.ended = time.monotonic()
         self.first_token: float | None = None
+        self.leased = 0  # bytes of the request's lease that its reply holds
+        self._lease: Lease | None = None
+        self._heard = self.started  # when the upstream last sent anything
         self._sending = False
 
     async def run(
@@ -73,11 +81,13 @@ class Attempt:
         timeouts: Timeouts,
         checks: Sequence["ReplyCheck"] = (),
         relay: Relay | None = None,
+        lease: Lease | None = None,
     ) -> None:
         """Sends the call, reads the reply, and applies the checks in order until one fails.
 
         With `relay`, content goes there as it comes. Whatever did not is left in `reader` for the caller.
         """
+        self._lease = lease
         await self._call_upstream(transport, timeouts, relay)
         for check in checks:
             if self.failure is None and (failure := await check.judge(self)):
@@ -99,7 +109,7 @@ class Attempt:
                     body = await client.read_up_to(response, MAX_ERROR_BYTES, min(ERROR_BODY_SECONDS, timeouts.whole))
                     return self.fail(classify_body(status, response.headers, body, self._source()))
                 if call.convert:
-                    return self._convert(await client.read_up_to(response, MAX_REPLY_BYTES))
+                    return self._convert(await self._read_whole(response))
                 await self._read(response, deadline, start, timeouts, relay)
             self._complete(assume_terminal=call.quirks.ends_without_terminal)
         except (httpx.TransportError, Garbled, UpstreamError, Problem, TimeoutError) as error:
@@ -114,6 +124,17 @@ class Attempt:
     def seconds_to_first_token(self) -> float | None:
         return None if self.first_token is None else self.first_token - self.started
 
+    def discard(self) -> None:
+        """Frees the request and the reply of an attempt that failed. What accounting reads is kept."""
+        call, old = self.call, self.decoder
+        call.body, call.translator, protocol = b"", None, call.upstream.account.protocol
+        self.decoder = protocol.decoder(old.issuer, old.model)
+        self.decoder.id, self.decoder.usage, self.decoder.size = old.id, old.usage, old.size
+        self.reader = ReplyReader(protocol, self.decoder, None)
+        if self._lease and self.verdict is not Verdict.INVALID_OUTPUT:  # which lives on in the transcript
+            self._lease.shrink_to(self._lease.size - self.leased)
+            self.leased = 0
+
     def fail(self, failure: Failure) -> None:
         verdicts = {Blame.EMPTY: Verdict.GUARDED_EMPTY, Blame.OUTPUT: Verdict.INVALID_OUTPUT}
         cancelled = failure.category is Category.CLIENT_GONE
@@ -125,8 +146,10 @@ class Attempt:
     ) -> None:
         reader, decoder, idle = self.reader, self.decoder, timeouts.idle
         latest, send = start + min(timeouts.whole, timeouts.first_token), None
-        events_read, last_event = 0, start
+        events_read, progress, unweighed = 0, 0, 0
+        last_event = last_content = start
         async for chunk in client.body_of(response):
+            self._heard = time.monotonic()
             try:
                 reader.feed(chunk)
             finally:  # content that came before a failure commits the attempt, however the bytes were split
@@ -139,15 +162,47 @@ class Attempt:
                     self._sending = True
                     await send(reader.take_ready())
                     self._sending = False
+            if (unweighed := unweighed + len(chunk)) > _WEIGH_EVERY_BYTES:
+                unweighed = 0
+                if not (relay or self.call.fold_for):
+                    reader.pack()
+                await self._make_room(reader.footprint)
             now = deadline.now()
             if reader.events_read > events_read:
                 events_read, last_event = reader.events_read, now
-            silence = min(timeouts.no_event, decoder.linger) if decoder.complete else timeouts.no_event
-            deadline.move(min(latest, now + idle, last_event + silence))
+                if (reached := decoder.size + len(decoder.parts) + decoder.complete) != progress:
+                    progress, last_content = reached, now
+            due = min(latest, now + idle, last_content + timeouts.no_content)
+            if decoder.complete and decoder.linger < math.inf:
+                due = min(due, last_event + decoder.linger, last_content + AFTER_TERMINAL_SECONDS)
+            deadline.move(due)
+
+    async def _read_whole(self, response: httpx.Response) -> bytes:
+        body = bytearray()
+        async for chunk in client.body_of(response):
+            body += chunk
+            self._heard = time.monotonic()
+            if len(body) > MAX_REPLY_BYTES:
+                raise Garbled(f"the reply is larger than the limit of {MAX_REPLY_BYTES >> 20} MiB")
+            await self._make_room(4 * len(body))
+        return bytes(body)
+
+    async def _make_room(self, size: int) -> None:
+        """Grows the lease to hold a reply of this size. While it waits for room, the upstream is not read."""
+        if self._lease and size > self.leased:
+            try:
+                await self._lease.grow(size - self.leased)
+            except Problem as refusal:
+                if refusal.category is Category.TOO_LARGE:
+                    raise Garbled("the reply needs more memory than a key may hold (TURNOUT_BUFFER_MB)") from None
+                raise
+            self.leased = size
 
     def _interrupted(self, error: Exception) -> None:
         if self._sending:
             return self.fail(Failure(Blame.OURS, Category.CLIENT_GONE, "the client stopped reading"))
+        if isinstance(error, Problem) and error.category is Category.GATEWAY_UNAVAILABLE:
+            return self.fail(Failure(Blame.OURS, error.category, error.message))
         broke_off = isinstance(error, httpx.ReadError | TimeoutError)
         if broke_off and self.reader.is_stream and self.decoder.linger < math.inf:
             # How a stream ends does not matter once its terminal has come.
@@ -185,6 +240,9 @@ class Attempt:
                 return Failure.of_request(error)
             case OutOfSockets():
                 return Failure(Blame.OURS, Category.GATEWAY_UNAVAILABLE, str(error))
+            case httpx.TransportError() | Garbled() if self._hung_up_late():
+                message = f"the connection closed after {time.monotonic() - self._heard:.0f} s of silence"
+                return Failure(Blame.TIMEOUT, Category.TIMEOUT, message)
             case httpx.TransportError() if self.status is None:
                 return Failure(Blame.NETWORK, Category.UNAVAILABLE, f"cannot reach {source.url}: {error}")
             case TimeoutError():
@@ -193,6 +251,9 @@ class Attempt:
         blame = Blame.CHANCE if isinstance(error, BadGeneration) else Blame.SERVER
         message = str(error) if self.reader.is_stream is not None else f"{source.url} answered, but {error}"
         return Failure(blame, Category.INVALID_RESPONSE, redact(message, source.secrets))
+
+    def _hung_up_late(self) -> bool:
+        return time.monotonic() - self._heard >= LONG_SILENCE_SECONDS
 
     def _source(self) -> Source:
         call, upstream = self.call, self.call.upstream

@@ -1,4 +1,4 @@
-"""Uvicorn's HTTP protocol, with a limit on headers, no upgrades, and access to the socket."""
+"""Uvicorn's HTTP protocol, with a limit on headers, deadlines for reading, no upgrades, and access to the socket."""
 
 import asyncio
 import weakref
@@ -7,16 +7,28 @@ import httptools
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol, RequestResponseCycle
 
 MAX_HEAD_BYTES = 128 * 1024
+READ_SECONDS = 30  # for the headers, and for each further MIN_READ_BYTES of the body
+MIN_READ_BYTES = 16 * 1024
+LAST_WORDS_SECONDS = 1
+STALLED = "turnout.stalled"  # in a request's state, with the words for its 408, once its body is overdue
 
 
 class HttpProtocol(HttpToolsProtocol):
     _head_bytes = 0
     _keep_alive = True
+    _read_deadline: asyncio.TimerHandle | None = None
+    _bytes_read = 0  # since the deadline was set
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
         # ASGI has no way to drop a client that has stopped reading.
         self.app_state = self.app_state | {"transport": transport}
+        self._await_request()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._unset_keepalive_if_required()
+        self._unset_read_deadline()
+        super().connection_lost(exc)
 
     def data_received(self, data: bytes) -> None:
         self._unset_keepalive_if_required()
@@ -31,11 +43,16 @@ class HttpProtocol(HttpToolsProtocol):
         self._head_bytes = self._head_bytes + len(data) if in_head else 0
         if self._head_bytes > MAX_HEAD_BYTES:
             self.send_400_response(f"The request's headers are larger than the limit of {MAX_HEAD_BYTES >> 10} KiB.")
+        self._bytes_read += len(data)
+        is_reading = in_head or self.cycle.more_body or self.cycle.response_complete
+        if is_reading and not (self._read_deadline or self.timeout_keep_alive_task):
+            self._set_read_deadline()
         return None
 
     def on_headers_complete(self) -> None:
         if not self.parser.should_upgrade():
             super().on_headers_complete()
+            self._unset_read_deadline()
             # Closing while a refused body is still on its way would reset the connection, and lose the refusal.
             self._keep_alive, self.cycle.keep_alive = self.cycle.keep_alive, True
             if self.scope["method"] == "POST" and not self.expect_100_continue:
@@ -44,9 +61,43 @@ class HttpProtocol(HttpToolsProtocol):
     def on_message_complete(self) -> None:
         if not self.parser.should_upgrade():
             super().on_message_complete()
+            self._unset_read_deadline()
             self.cycle.keep_alive &= self._keep_alive
             if self.cycle.response_complete and not self.cycle.keep_alive:
                 self.transport.close()
+            elif self.cycle.response_complete:
+                self._await_request()
+
+    def on_message_begin(self) -> None:
+        self._unset_keepalive_if_required()
+        super().on_message_begin()
+
+    def _await_request(self) -> None:
+        """Starts the wait that uvicorn itself has only after a reply."""
+        self.timeout_keep_alive_task = self.loop.call_later(self.timeout_keep_alive, self.timeout_keep_alive_handler)
+
+    def _set_read_deadline(self) -> None:
+        self._bytes_read, self._read_deadline = 0, self.loop.call_later(READ_SECONDS, self._check_reading)
+
+    def _unset_read_deadline(self) -> None:
+        if self._read_deadline:
+            self._read_deadline.cancel()
+            self._read_deadline = None
+
+    def _check_reading(self) -> None:
+        """Ends a request whose headers are unfinished, whose body has all but stopped, or that was refused long ago."""
+        cycle = self.cycle
+        if cycle is None or cycle.response_complete:
+            self.transport.close()
+        elif self.pipeline or cycle.scope is not self.scope or self._bytes_read >= MIN_READ_BYTES:
+            self._set_read_deadline()  # behind a request that is being answered, its time has not begun
+        else:
+            cycle.scope["state"][STALLED] = (
+                f"The request body stalled: less than {MIN_READ_BYTES >> 10} KiB of it came in {READ_SECONDS:g} s."
+            )
+            cycle.keep_alive = False
+            cycle.message_event.set()
+            self._read_deadline = self.loop.call_later(LAST_WORDS_SECONDS, self.transport.close)
 
     def _decline_upgrade(self, rest: bytes) -> None:
         """Parses the request again without its Upgrade header, which makes the parser skip the body. Java sends one."""

@@ -7,8 +7,11 @@ from typing import Any
 
 from django.http import HttpRequest
 
+from gateway.edge.compression import Inflater
+from gateway.edge.http_protocol import STALLED
 from gateway.pipeline.reply import Headers, Reply
 from gateway.runtime.node import Node
+from providers.buffers import REQUEST_BYTES, Lease
 from providers.wire.errors import Category, Problem
 
 Scope = MutableMapping[str, Any]
@@ -16,9 +19,13 @@ Receive = Callable[[], Awaitable[MutableMapping[str, Any]]]
 Send = Callable[[MutableMapping[str, Any]], Awaitable[None]]
 
 MAX_BODY_BYTES = 64 * 1024 * 1024
+LARGE_BODY_BYTES = 64 * 1024
+COPIES = 3  # of a body: as it came, parsed, and rendered for an upstream
 # Most requests are over sooner than this, and so never need a task to watch for their client leaving.
 WATCH_AFTER_SECONDS = 0.1
 DEFAULT_WRITE_TIMEOUT = 300.0
+_SOCKET_BUFFER = 64 * 1024
+_DRAIN_CHECK_SECONDS = 0.1
 
 
 class InferenceRequest(HttpRequest):
@@ -39,7 +46,7 @@ class InferenceRequest(HttpRequest):
         self._scope, self._receive, self._send = scope, receive, send
         self._transport: asyncio.Transport | None = scope.get("state", {}).get("transport")
         self._watch: asyncio.TimerHandle | asyncio.Task[None] | None = None
-        self._gone = False
+        self._gone = self._seeing_off = False
 
     @cached_property
     def META(self) -> dict[str, Any]:  # type: ignore[override]
@@ -63,32 +70,61 @@ class InferenceRequest(HttpRequest):
                 self._watch.cancel()
         if not self.started:
             await self.start(reply.status, [*reply.headers, (b"content-length", b"%d" % len(reply.body))])
-        ending = self._send({"type": "http.response.body", "body": reply.body})
-        if self._transport and self._transport.get_write_buffer_size():
-            self._drop_if_stuck(self._transport)
-        await ending
-        if self._transport and not self._transport.is_closing() and self._transport.get_write_buffer_size():
-            self._drop_if_stuck(self._transport)
+        if len(reply.body) > _SOCKET_BUFFER and self._transport:
+            unsent = Lease(self.node.buffers, getattr(getattr(self, "user", None), "name", ""))
+            unsent.force(len(reply.body))
+            self._see_off(self._transport, unsent)
+        elif self._transport and self._transport.get_write_buffer_size():
+            self._see_off(self._transport)
+        await self._send({"type": "http.response.body", "body": reply.body})
+        if self._transport and not self._seeing_off and _unsent(self._transport):
+            self._see_off(self._transport)
 
-    async def read_body(self) -> bytes:
-        if int(self.headers.get("content-length") or 0) > MAX_BODY_BYTES:
+    @property
+    def may_be_large(self) -> bool:
+        """Whether the body is too large to be worth reading only to refuse it, or does not say its size."""
+        return int(self.headers.get("content-length") or 0) > LARGE_BODY_BYTES or "transfer-encoding" in self.headers
+
+    async def read_body(self, lease: Lease) -> bytes:
+        """Reads the body, inflated, once the lease has room for it and for the copies that will be made of it."""
+        if (leased := int(self.headers.get("content-length") or 0)) > MAX_BODY_BYTES:
             raise _too_large()
-        chunks, size = [], 0
-        while True:
-            message = await self._receive()
-            if message["type"] == "http.disconnect":
-                self._gone = True
-                raise asyncio.CancelledError
-            chunks.append(message["body"])
-            size += len(message["body"])
-            if size > MAX_BODY_BYTES:
-                raise _too_large()
-            if not message.get("more_body"):
-                break
+        encoding = self.headers.get("content-encoding", "").lower()
+        inflater = Inflater(encoding) if encoding not in ("", "identity") else None
+        # All at once, or else several uploads could each get half of what they need.
+        if not lease.take(needed := REQUEST_BYTES + COPIES * leased):
+            await lease.grow(needed)
+        chunks: list[bytes] = []
+        received, size, more = 0, 0, True
+        try:
+            while more:
+                message = await self._receive()
+                if message["type"] == "http.disconnect":
+                    self._gone = True
+                    raise asyncio.CancelledError
+                if stalled := self._scope["state"].get(STALLED):
+                    raise Problem(Category.REQUEST_TIMEOUT, stalled)
+                data, more = message["body"], message.get("more_body", False)
+                received += len(data)
+                for chunk in inflater.feed(data) if inflater else (data,):
+                    chunks.append(chunk)
+                    if (size := size + len(chunk)) > MAX_BODY_BYTES:
+                        raise _too_large()
+                    if size > leased:
+                        await lease.grow(COPIES * (size - leased))
+                        leased = size
+                if received > MAX_BODY_BYTES:
+                    raise _too_large()
+            if inflater:
+                inflater.close()
+            body = b"".join(chunks)
+        finally:
+            chunks.clear()  # an error's traceback would keep them
+        lease.is_new = False
         task = asyncio.current_task(self.node.router.loop)
         assert task
         self._watch = self.node.router.loop.call_later(WATCH_AFTER_SECONDS, self._start_watching, task)
-        return b"".join(chunks)
+        return body
 
     def start(self, status: int, headers: Headers) -> Awaitable[None]:
         self.started = True
@@ -111,14 +147,28 @@ class InferenceRequest(HttpRequest):
 
         self._watch = asyncio.create_task(watch())
 
-    def _drop_if_stuck(self, transport: asyncio.Transport) -> None:
-        def check(unsent: int) -> None:
-            if (left := transport.get_write_buffer_size()) == unsent:
-                transport.abort()
-            elif 0 < left < unsent:
-                self._drop_if_stuck(transport)
+    def _see_off(self, transport: asyncio.Transport, lease: Lease | None = None) -> None:
+        """Keeps the lease until the client has read the reply, and drops a client that stops reading."""
+        self._seeing_off = True
+        loop, timeout = self.node.router.loop, self.write_timeout
 
-        asyncio.get_running_loop().call_later(self.write_timeout, check, transport.get_write_buffer_size())
+        def check(before: int, due: float) -> None:
+            if (left := _unsent(transport)) and left == before and loop.time() >= due:
+                transport.abort()
+            elif left:
+                loop.call_later(_DRAIN_CHECK_SECONDS, check, left, due if left == before else loop.time() + timeout)
+                return
+            if lease:
+                lease.shrink_to(0)
+
+        loop.call_soon(check, 0, 0)
+
+
+def _unsent(transport: asyncio.Transport) -> int:
+    try:
+        return transport.get_write_buffer_size()
+    except RuntimeError:  # uvloop's answer once it is closed
+        return 0
 
 
 def _too_large() -> Problem:

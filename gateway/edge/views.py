@@ -11,6 +11,7 @@ from gateway.edge.base import AsyncAPIView, problem_of
 from gateway.edge.body import parse_body
 from gateway.pipeline.exchange import Exchange, Incoming
 from gateway.pipeline.reply import Reply
+from providers.buffers import Lease
 from providers.wire.errors import Category, Problem
 from providers.wire.gemini import JsonArrayWriter
 from providers.wire.json import Json, Shape, view
@@ -31,7 +32,7 @@ class InferenceView(AsyncAPIView):
     stream = False  # where the path says so, and not the body
 
     def initial(self, request: Request, *args: Any, **kwargs: Any) -> None:
-        """Leaves the throttles until the body is read, so that a refusal is logged with its model."""
+        """Leaves the throttles for later: a small body is read first, so that a refusal is logged with its model."""
         self.perform_authentication(request)
         self.check_permissions(request)
 
@@ -44,19 +45,22 @@ class InferenceView(AsyncAPIView):
         raise NotImplementedError
 
     async def _check_and_answer(self, request: Request, exchange: Exchange, model: str | None) -> Reply:
-        incoming = await self._read(model)
-        route = exchange.resolve(incoming)
         try:
+            if throttled_first := self.http.may_be_large:
+                self.check_throttles(request)
+            incoming = await self._read(exchange.lease, model)
+            route = exchange.resolve(incoming)
             self.check_object_permissions(request, route)
-            self.check_throttles(request)
+            if not throttled_first:
+                self.check_throttles(request)
         except APIException as error:
             raise problem_of(error) from None
         return await self.answer(exchange, incoming, route)
 
-    async def _read(self, model: str | None) -> Incoming:
+    async def _read(self, lease: Lease, model: str | None) -> Incoming:
         """Reads the body. Gemini gives the model and whether to stream in the path, and the others in the body."""
-        raw = await self.http.read_body()
-        body, stream = await parse_body(raw), self.stream
+        raw = await self.http.read_body(lease)
+        body, stream = await parse_body(raw, lease), self.stream
         if model is None:
             addressed = view(body, _Addressed)
             model, stream = addressed.model, bool(addressed.stream)

@@ -22,6 +22,7 @@ from gateway.pipeline.stream import Sink, Stream
 from gateway.runtime.node import Node
 from gateway.runtime.snapshot import Key
 from providers.attempt import Attempt, Timeouts
+from providers.buffers import Lease
 from providers.call import FORWARDED_HEADERS, count_reply, obstacle, token_count
 from providers.targets import MAX_TARGET_NAME
 from providers.upstream import Upstream
@@ -65,6 +66,7 @@ class Exchange:
             endpoint=endpoint or protocol.name,
         )
         self.outcome = Outcome()
+        self.lease = Lease(node.buffers, key.name)
         self._accounting = Accounting(node.ledger, key, self.record, self.outcome)
         self._stream: Stream | None = None
         self._leading: asyncio.Task[tuple[Reply, RequestRecord]] | None = None
@@ -84,9 +86,9 @@ class Exchange:
             if self._stream:
                 self._stream.stop()
             if self._leading and not self._leading.done():  # others are still waiting for it
-                self._leading.add_done_callback(lambda _: self._accounting.settle())
+                self._leading.add_done_callback(lambda _: self._settle())
             else:
-                self._accounting.settle()
+                self._settle()
 
     def resolve(self, incoming: Incoming) -> Route:
         """The route that the request's model names. Whether the key may use it is for the caller to check."""
@@ -174,7 +176,7 @@ class Exchange:
             obstacle = need.obstacle
             need.obstacle = lambda upstream: obstacle(upstream) or _unpriced(upstream)
         self.outcome.plan = plan = router.plan(route, need)
-        loop = AttemptLoop(router, route.settings, job, self.outcome, self.key.name)
+        loop = AttemptLoop(router, route.settings, job, self.outcome, self.key.name, self.lease)
         upstreams = [candidate.upstream for candidate in plan.candidates]
         billed_attempts = job.max_attempts if job.may_reask else 1
         demand = Demand(need.input_tokens, need.max_output_tokens, upstreams, choices, billed_attempts)
@@ -203,6 +205,10 @@ class Exchange:
         if reply.status != 200:
             record.status, record.error, record.message = led.status, led.error, led.message
         return replace(reply, headers=[*reply.headers, (b"x-turnout-deduplicated", b"1")])
+
+    def _settle(self) -> None:
+        self.lease.shrink_to(0)
+        self._accounting.settle()
 
     def _failure(self, problem: Problem) -> Reply:
         self._accounting.note(problem)

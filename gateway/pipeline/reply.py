@@ -39,7 +39,7 @@ class Reply:
         reply.headers.append(header("x-turnout-error", category))
         if category is Category.EMPTY:
             reply.headers.append((b"x-should-retry", b"false"))
-        elif problem.retry_after is not None or category.status == 429:
+        elif problem.retry_after is not None or category.status == 429 or category is Category.GATEWAY_UNAVAILABLE:
             reply.headers.append(header("retry-after", str(max(math.ceil(problem.retry_after or 0), 1))))
         return reply
 

@@ -46,7 +46,7 @@ class Stream:
 
     def finish(self, attempt: Attempt) -> Reply:
         """The rest of the stream, which waited for the checks: its terminal, or with `delivery: whole` all of it."""
-        return self._last(self.writer.write(attempt.reader.frames) + self.writer.close())
+        return self._last(b"".join([*map(self.writer.write, attempt.reader.take_batches()), self.writer.close()]))
 
     def fail(self, problem: Problem) -> Reply:
         return self._last(self.writer.fail(problem))

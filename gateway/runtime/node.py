@@ -14,6 +14,7 @@ from gateway.runtime.redis_client import RedisClient
 from gateway.runtime.snapshot import Snapshot
 from gateway.runtime.sync import Sync
 from gateway.runtime.ttl_store import TTLStore
+from providers.buffers import Buffers
 from providers.clock import Clock
 from providers.http.transport import ProviderTransport
 
@@ -30,6 +31,7 @@ class Node:
         self.redis = redis = RedisClient(settings.REDIS_URL) if settings.REDIS_URL else None
         self.router = Router(transport or ProviderTransport(), clock, changed.set)
         self.ledger = Ledger(redis, clock)
+        self.buffers = Buffers(settings.BUFFER_BYTES)
         self.schemas = Schemas()
         self.deduplicator = Deduplicator()
         self.reasoning = TTLStore("thoughts", DAY, 32 * MIB, clock, redis, durable=True)

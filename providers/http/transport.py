@@ -119,7 +119,7 @@ class _Body(httpx.AsyncByteStream):
 
 
 def _session(connector: aiohttp.BaseConnector) -> aiohttp.ClientSession:
-    timeout = aiohttp.ClientTimeout(total=None, sock_connect=CONNECT_SECONDS)
+    timeout = aiohttp.ClientTimeout(total=None, connect=CONNECT_SECONDS)  # with DNS, a proxy's CONNECT and TLS
     return aiohttp.ClientSession(connector=connector, cookie_jar=aiohttp.DummyCookieJar(), timeout=timeout)
 
 

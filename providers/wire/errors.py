@@ -26,7 +26,9 @@ class Category(enum.StrEnum):
     INVALID_MODEL = "provider_invalid_model", 404
     UNKNOWN_ENDPOINT = "unknown_endpoint", 404
     METHOD_NOT_ALLOWED = "method_not_allowed", 405
+    REQUEST_TIMEOUT = "request_timeout", 408
     TOO_LARGE = "request_too_large", 413
+    UNSUPPORTED_ENCODING = "unsupported_content_encoding", 415
     STRUCTURED_OUTPUT = "structured_output_invalid", 422
     NO_WEBSOCKET = "websocket_not_supported", 426
     KEY_RATE_LIMIT = "rate_limit_exceeded", 429

@@ -1,6 +1,8 @@
 """JSON in and out, and typed views of it whose errors name the place."""
 
 import gc
+from collections.abc import Iterator
+from itertools import count
 from typing import Any, TypeVar
 
 import msgspec
@@ -43,13 +45,19 @@ def parse_object(text: str) -> Json | None:
     return value if isinstance(value, dict) and (len(text) <= 2 * MAX_NESTING or not is_too_deep(value)) else None
 
 
-def is_too_deep(value: Json) -> bool:
+def levels(value: Json) -> Iterator[list[object]]:
+    """All the values inside `value`, one level of nesting at a time."""
     level: list[object] = [value]
-    for _ in range(MAX_NESTING):
-        level = gc.get_referents(*level)  # all the values one level down, without a loop in Python
-        if not level:
-            return False
-    return any(isinstance(item, dict | list) for item in level)
+    while level := gc.get_referents(*level):  # without a loop in Python
+        yield level
+
+
+def is_too_deep(value: Json) -> bool:
+    return any(map(nests_too_deep, count(1), levels(value)))
+
+
+def nests_too_deep(depth: int, level: list[object]) -> bool:
+    return depth >= MAX_NESTING and any(isinstance(item, dict | list) for item in level)
 
 
 def object_at(value: Json, name: str) -> Json:

@@ -1,5 +1,9 @@
 """Turns an upstream's bytes into frames for the client. A whole reply is unfolded and read like a stream."""
 
+import pickle
+from collections import deque
+from collections.abc import Iterator
+
 import msgspec
 
 from providers.wire.decoder import Decoder
@@ -10,6 +14,8 @@ from providers.wire.protocol import ClientProtocol, Frame, Protocol
 from providers.wire.translator import Translator
 
 MAX_REPLY_BYTES = 64 * 1024 * 1024
+_BYTES_PER_FRAME = 800  # beyond its text, while it is parsed
+_BYTES_PER_EVENT = 64  # the decoder keeps each piece of content as an object
 _BOM = b"\xef\xbb\xbf"
 UNREADABLE = (msgspec.DecodeError, RecursionError, LookupError, TypeError, AttributeError, ValueError)
 
@@ -19,15 +25,31 @@ class ReplyReader:
 
     def __init__(self, protocol: Protocol, decoder: Decoder, translator: Translator | None) -> None:
         self.decoder = decoder
-        self.frames: list[Frame] = []  # those not yet taken
-        self.ready = 0  # how many of them may go out before the verdict
+        self.ready = 0  # how many frames may go out before the verdict
         self.body: bytes | None = None  # the whole reply; the upstream's own bytes where the protocol is the client's
         self.events_read = 0
         self.is_stream: bool | None = None  # known from the first byte, as content types are often wrong
         self._protocol, self._translator = protocol, translator
         self._framer = protocol.framer()
         self._whole = bytearray()
-        self._held = 0
+        self._frames: list[Frame] = []
+        self._packed: deque[bytes] = deque()  # batches of frames, which come before `_frames`
+        self._held = self._held_in_packs = self._packed_bytes = 0
+
+    @property
+    def frames(self) -> list[Frame]:
+        """The frames that have not been taken."""
+        if self._packed:
+            self._frames = [frame for batch in self.take_batches() for frame in batch]
+        return self._frames
+
+    @property
+    def footprint(self) -> int:
+        """About how much memory the reply takes, with the copies that will be made when it is complete."""
+        if not self.is_stream:
+            return 4 * self._held
+        frames = 3 * (self._held - self._held_in_packs) + _BYTES_PER_FRAME * len(self._frames) + self._packed_bytes
+        return frames + 2 * self.decoder.size + _BYTES_PER_EVENT * self.events_read
 
     def feed(self, chunk: bytes) -> None:
         self._held += len(chunk)
@@ -46,9 +68,23 @@ class ReplyReader:
             self._whole += chunk
 
     def take_ready(self) -> list[Frame]:
-        taken, self.frames = self.frames[: self.ready], self.frames[self.ready :]
+        taken, self._frames = self._frames[: self.ready], self._frames[self.ready :]
         self.ready = self._held = 0
         return taken
+
+    def pack(self) -> None:
+        """Stores the frames so far in a fifth of the memory, for a stream that is held until it is complete."""
+        if self._frames:
+            self._packed.append(pickle.dumps(self._frames))
+            self._packed_bytes += len(self._packed[-1])
+            self._frames, self._held_in_packs, self.ready = [], self._held, 0
+
+    def take_batches(self) -> Iterator[list[Frame]]:
+        """Takes all the frames, unpacking only one batch at a time."""
+        while self._packed:
+            yield pickle.loads(self._packed.popleft())
+        rest, self._frames = self._frames, []
+        yield rest
 
     def close(self, *, assume_terminal: bool = False) -> Finish:
         """Reads what is left, once no more bytes will come, and returns how the reply finished."""
@@ -65,10 +101,10 @@ class ReplyReader:
                 self.decoder.done()
             finish = self.decoder.close()
             if self._translator:
-                self.frames += self._translator.frames(self.decoder.events)
+                self._frames += self._translator.frames(self.decoder.events)
                 self._translator.note_dropped(self.decoder)
             else:
-                self.frames += [(payload, None) for payload in self.decoder.omitted()]
+                self._frames += [(payload, None) for payload in self.decoder.omitted()]
         except UNREADABLE as error:
             raise Garbled(f"the reply cannot be read ({_cause(error)})") from error
         return finish
@@ -81,7 +117,7 @@ class ReplyReader:
             raise Garbled(f"the reply cannot be put together ({_cause(error)})") from error
 
     def _read_events(self, events: list[tuple[bytes, bytes]]) -> None:
-        decoder, translator, frames = self.decoder, self._translator, self.frames
+        decoder, translator, frames = self.decoder, self._translator, self._frames
         self.events_read += len(events)
         try:
             for name, data in events:
@@ -116,7 +152,7 @@ class ReplyReader:
                 for payload in self._protocol.unfold(body):
                     self.decoder.feed(payload)
                     if not self._translator:
-                        self.frames.append((payload, None))
+                        self._frames.append((payload, None))
         except UNREADABLE as error:
             raise Garbled(f"the reply cannot be read ({_cause(error)})") from error
         self.decoder.done()

@@ -25,7 +25,7 @@ def test_the_wheel_holds_every_file_its_commit_and_ranges_that_admit_the_pinned_
     assert set(tracked.decode().splitlines()) - packed == {"gateway/build_hooks.py"}
     assert commit_of(tmp_path / "site") == commit_of(ROOT) is not None
     [installed] = distributions(path=[str(tmp_path / "site")])
-    pins = dict(line.split("==") for line in (ROOT / "requirements.txt").read_text().splitlines() if "==" in line)
+    pins = dict(re.findall(r"^(\S+)==([^;\s]+)", (ROOT / "requirements.txt").read_text(), re.MULTILINE))
     required = {each.name: each.specifier for each in map(Requirement, installed.requires)}
     assert {"django", "djangorestframework", "celery", "redis", "httpx"} <= required.keys() < pins.keys()
     assert all(pins[name] in allowed and "==" not in str(allowed) for name, allowed in required.items())

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 
 from gateway.edge import body as body_limits
 from gateway.models import ClientKey
+from providers.buffers import Buffers, Lease
 from providers.wire.errors import Problem
 from tests.routing.helpers import refusal
 from tests.support.clients import http_client
@@ -102,7 +103,7 @@ def test_containers_are_counted_exactly_wherever_the_slices_fall(tree, limit):
         patch.setattr(body_limits, "MAX_CONTAINERS", limit)
         patch.setattr(body_limits, "_SLICE", 5)
         try:
-            list(body_limits.parse_body(json.dumps({"x": tree}).encode()).__await__())
+            list(body_limits.parse_body(json.dumps({"x": tree}).encode(), Lease(Buffers(2**30), "tests")).__await__())
         except Problem:
             assert containers(tree) + 1 > limit
         else:
