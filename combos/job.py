@@ -110,10 +110,10 @@ class Embedding(Job):
         self._body = body
         self.max_attempts = settings.max_attempts or DEFAULT_ATTEMPTS
         # The first listed, whatever its health: a caller's vectors must be comparable from one request to the next.
-        self._model = next((each.model for each in listed if not call.embedding_obstacle(each)), None)
+        self._model = next((each.base_model for each in listed if not call.embedding_obstacle(each)), None)
 
     def obstacle(self, upstream: Upstream) -> Problem | None:
-        if self._model is not None and upstream.model != self._model:
+        if self._model is not None and upstream.base_model != self._model:
             return Problem(Category.UNAVAILABLE, f"its vectors are not comparable with those of {self._model}")
         return call.embedding_obstacle(upstream)
 

@@ -1,7 +1,6 @@
 """What the gateway hands to the log writer when a request is over."""
 
 import msgspec
-from msgspec.structs import astuple
 
 from providers.wire.events import NO_USAGE, Usage
 
@@ -58,13 +57,9 @@ class RequestRecord(msgspec.Struct, kw_only=True, gc=False):
         usage, attempts = NO_USAGE, self.attempts
         cost: float | None = 0.0
         for attempt in attempts:
-            usage = attempt.usage if usage is NO_USAGE else Usage(*map(_plus, astuple(usage), astuple(attempt.usage)))
+            usage = attempt.usage if usage is NO_USAGE else usage + attempt.usage
             cost = None if cost is None or attempt.cost_usd is None else cost + attempt.cost_usd
             self.estimated |= attempt.estimated
             self.fell_back |= attempt.target != attempts[0].target
         self.input_tokens, self.output_tokens, self.reasoning_tokens = usage.input, usage.output, usage.reasoning
         self.cache_read_tokens, self.cache_write_tokens, self.cost_usd = usage.cache_read, usage.cache_write, cost
-
-
-def _plus(one: int | None, other: int | None) -> int | None:
-    return other if one is None else one + (other or 0)

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cached_property, lru_cache
+from operator import attrgetter
 from typing import Any
 
 import httpx
@@ -12,8 +13,8 @@ import msgspec
 
 from providers.auth.static import ApiKeyAuth
 from providers.catalog import Provider
-from providers.models import Connection, ModelProfile, QuirkSource, quirks_in_force
-from providers.prices import Price, listing
+from providers.models import Connection, Limited, ModelProfile, QuirkSource, quirks_in_force
+from providers.prices import Price, Pricing, base_listing, listing
 from providers.urls import api_root, join
 from providers.wire.protocol import Protocol
 from providers.wire.protocols import PROTOCOLS
@@ -21,6 +22,8 @@ from providers.wire.quirks import Quirks
 
 _CREDENTIAL_HEADER = re.compile("key|token|secret|auth|account", re.IGNORECASE)
 _NO_PROFILE = ModelProfile()
+TargetLimits = tuple[int | None, ...]  # the values of `Limited.LIMITS`
+_limits_of = attrgetter(*Limited.LIMITS)
 
 
 class Account:
@@ -37,6 +40,7 @@ class Account:
         self.enabled: bool = connection.enabled
         self.updated_at: datetime = connection.updated_at
         self.quirks: dict[str, Any] = connection.quirks
+        self.limits = _limits_of(connection)
         self.profiles = {profile.name: profile for profile in profiles}
         self.listed_models: list[str] = connection.listed_models
 
@@ -64,17 +68,23 @@ class Account:
     def _upstream(self, model: str) -> "Upstream":
         profile = self.profiles.get(model, _NO_PROFILE)
         quirks = quirks_in_force(self.provider, self.quirks, profile)
-        listed = listing(self.provider.prices, model)
+        price_list = self.provider.prices
+        base = base_listing(price_list, profile.base_model) if profile.base_model else None
+        listed = base or listing(price_list, model)
         rates = (profile.input_price, profile.output_price, profile.cache_read_price, profile.cache_write_price)
+        price = Price.of(rates, listed) or (FREE if self.provider.id == "demo" else None)
+        is_chosen = bool(base) or any(rate is not None for rate in rates)
         upstream = Upstream(
             account=self,
             model=model,
+            base_model=profile.base_model or model,
             name=f"{self.name}/{model}",
             quirks=msgspec.convert({name: quirk.value for name, quirk in quirks.items()}, Quirks),
             chosen_quirks=frozenset(name for name, quirk in quirks.items() if quirk.source is not QuirkSource.CATALOG),
-            context_window=profile.context_window or (listed.context_window if listed else None),
+            context_window=profile.context_window or (listed.model.context_window if listed else None),
             max_output_tokens=profile.max_output_tokens,
-            price=Price.of(rates, listed) or (FREE if self.provider.id == "demo" else None),
+            pricing=Pricing(price, model, None if is_chosen else price_list),
+            limits=(self.limits, _limits_of(profile)),
         )
         if not self._others:
             return upstream
@@ -89,13 +99,19 @@ class Upstream:
 
     account: Account
     model: str
+    base_model: str  # the model behind a deployment's name; otherwise the same as `model`
     name: str
     quirks: Quirks
     chosen_quirks: frozenset[str]  # those that the operator set, which repair leaves alone
     context_window: int | None
     max_output_tokens: int | None
-    price: Price | None
+    pricing: Pricing
+    limits: tuple[TargetLimits, TargetLimits]  # the connection's, and the model's
     alternatives: tuple["Upstream", ...] = ()  # the same model on the other protocols that its connection may choose
+
+    @property
+    def price(self) -> Price | None:
+        return self.pricing.price
 
     @cached_property
     def issuer(self) -> str:

@@ -29,7 +29,6 @@ class Totals(msgspec.Struct, gc=False):
         self.requests += 1
         self.errors += record.status >= 400
         self.fallbacks += record.fell_back
-        self.unpriced += record.cost_usd is None
         if record.first_token_ms is not None:
             self.first_tokens += 1
             self.first_token_ms += record.first_token_ms
@@ -67,8 +66,13 @@ class Batch(msgspec.Struct):
         answering = daily(storable(record.target, MAX_TARGET_NAME))
         answering.count(record)
         hourly.count(record)
+        if record.cost_usd is None:
+            # Once, and under a target whose price is unknown, which need not be the one that answered.
+            unpriced = next(attempt for attempt in reversed(record.attempts) if attempt.cost_usd is None)
+            daily(storable(unpriced.target, MAX_TARGET_NAME)).unpriced += 1
+            hourly.unpriced += 1
         for attempt in record.attempts:
-            if attempt.usage.known:
+            if attempt.usage.known or attempt.cost_usd:
                 (answering if attempt.target == record.target else daily(attempt.target[:MAX_TARGET_NAME])).charge(
                     attempt
                 )

@@ -1,22 +1,17 @@
 """Request accounting: reserves what a request may use, and afterwards records what it used."""
 
-import math
 import time
-
-from msgspec.structs import replace
 
 from combos.outcome import Outcome, RoutedAttempt
 from evidence.records import AttemptRecord, RequestRecord
 from gateway.limits.demand import Demand
 from gateway.limits.local import Reservation
+from gateway.pipeline.charge import charge_for
 from gateway.runtime.ledger import Ledger
 from gateway.runtime.snapshot import Key
-from providers.attempt import Attempt, Verdict
-from providers.failures.failure import Blame
+from providers.attempt import Verdict
 from providers.failures.quotes import without_literals
 from providers.wire.errors import Problem
-from providers.wire.estimate import BYTES_PER_TOKEN
-from providers.wire.events import Usage
 
 _VALID_EMPTY = "the reply is empty, and a native endpoint ended it as a normal turn"
 
@@ -59,7 +54,7 @@ class Accounting:
 
     def _entry(self, attempt: RoutedAttempt) -> AttemptRecord:
         failure, upstream = attempt.failure, attempt.call.upstream
-        usage, estimated = _usage(attempt, self.input_tokens)
+        usage, cost_usd, estimated = charge_for(attempt, self.input_tokens)
         first_token = attempt.seconds_to_first_token
         no_failure = _VALID_EMPTY if attempt.verdict is Verdict.VALID_EMPTY else ""
         return AttemptRecord(
@@ -75,25 +70,10 @@ class Accounting:
             repair=str(attempt.repair) if attempt.repair else "",
             adjusted=tuple([adjustment[:200] for adjustment in attempt.call.adjusted[:50]]),
             usage=usage,
-            cost_usd=0.0 if not usage.known else upstream.price.cost(usage) if upstream.price else None,
+            cost_usd=cost_usd,
             estimated=estimated,
         )
 
 
 def _milliseconds(seconds: float) -> int:
     return round(seconds * 1000)
-
-
-def _usage(attempt: Attempt, input_tokens: int) -> tuple[Usage, bool]:
-    """An attempt's usage, and whether it is an estimate. It is one if the upstream did work and reported none."""
-    decoder, failure = attempt.decoder, attempt.failure
-    usage = decoder.usage
-    finished = attempt.finish is not None or attempt.verdict is Verdict.ANSWERED
-    if finished and usage.input is not None and usage.output is not None:
-        return usage, False
-    abandoned = attempt.verdict is Verdict.CANCELLED or (failure is not None and failure.blame is Blame.TIMEOUT)
-    if not (finished or abandoned or decoder.size or usage.known):
-        return usage, False
-    unreported = max(math.ceil(decoder.size / BYTES_PER_TOKEN) - usage.all_output, 0)
-    given = input_tokens if usage.input is None else usage.input
-    return replace(usage, input=given, output=(usage.output or 0) + unreported), True

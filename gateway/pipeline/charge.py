@@ -1,0 +1,46 @@
+"""What one attempt used and cost."""
+
+import math
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from providers.attempt import Attempt, Verdict
+from providers.failures.failure import Blame
+from providers.wire.billing import read_billing
+from providers.wire.estimate import BYTES_PER_TOKEN
+from providers.wire.events import Usage
+
+
+class Charge(NamedTuple):
+    usage: Usage
+    usd: float | None  # None when the price is unknown
+    estimated: bool
+
+
+def charge_for(attempt: Attempt, input_tokens: int) -> Charge:
+    """The charge for an attempt so far. `input_tokens` is the estimate to use if the upstream reported none."""
+    decoder = attempt.decoder
+    usage, estimated = _usage(attempt, input_tokens)
+    billing = read_billing(decoder.reported_usage, decoder.service_tier)
+    if not usage.known:
+        return Charge(usage, billing.stated_usd or 0.0, estimated)
+    usd = attempt.call.upstream.pricing.cost(usage, billing, decoder.model)
+    for step in billing.steps:
+        usage += step.usage
+    return Charge(usage, usd, estimated)
+
+
+def _usage(attempt: Attempt, input_tokens: int) -> tuple[Usage, bool]:
+    """An attempt's usage, and whether it is an estimate. It is one if the upstream did work and reported none."""
+    decoder, failure = attempt.decoder, attempt.failure
+    usage = decoder.usage
+    finished = attempt.finish is not None or attempt.verdict is Verdict.ANSWERED
+    if finished and usage.input is not None and usage.output is not None:
+        return usage, False
+    abandoned = attempt.verdict is Verdict.CANCELLED or (failure is not None and failure.blame is Blame.TIMEOUT)
+    if not (finished or abandoned or decoder.size or usage.known):
+        return usage, False
+    unreported = max(math.ceil(decoder.size / BYTES_PER_TOKEN) - usage.all_output, 0)
+    given = input_tokens if usage.input is None else usage.input
+    return replace(usage, input=given, output=(usage.output or 0) + unreported), True
