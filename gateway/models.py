@@ -154,6 +154,7 @@ class Remembered(db.Model):
     """An entry of `gateway.runtime.ttl_store`, kept so that it survives a restart."""
 
     key = db.CharField(max_length=64, primary_key=True)
+    owner = db.CharField(max_length=200, default="")  # the client key in whose share it counts
     encrypted = db.TextField()
     expires_at = db.DateTimeField(db_index=True)
 

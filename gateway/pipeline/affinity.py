@@ -23,7 +23,7 @@ class SessionAffinity:
         named = next((request.headers[name] for name in _CONVERSATION_HEADERS if name in request.headers), None)
         self.conversation = digest([key, route, named or request.outline.cache_key or request.outline.opening])
         self.pinned: str | None = None
-        self._pins = pins
+        self._pins, self._key = pins, key
 
     async def load(self) -> None:
         [pinned] = await self._pins.read([self.conversation.hex()])
@@ -31,4 +31,4 @@ class SessionAffinity:
 
     async def save(self, upstream: Upstream) -> None:
         if self.pinned != upstream.name:
-            await self._pins.write(self.conversation.hex(), upstream.name.encode())
+            await self._pins.write(self.conversation.hex(), upstream.name.encode(), self._key)

@@ -17,7 +17,7 @@ from providers.wire.request import Request
 
 class ReasoningCache:
     def __init__(self, store: TTLStore, key: str, request: Request) -> None:
-        self._store, self._history = store, History.of(key, request.body["messages"])
+        self._store, self._key, self._history = store, key, History.of(key, request.body["messages"])
 
     @staticmethod
     def applies_to(request: Request, route: Route) -> bool:
@@ -37,7 +37,7 @@ class ReasoningCache:
 
     async def save(self, attempt: Attempt) -> None:
         if _needs_reasoning_back(attempt.call.upstream) and (turn := self._history.next_turn(attempt.decoder.parts)):
-            await self._store.write(turn[0], dumps(turn[1]))
+            await self._store.write(turn[0], dumps(turn[1]), self._key)
 
 
 def _needs_reasoning_back(upstream: Upstream) -> bool:

@@ -50,4 +50,4 @@ class ResponseOwnership:
         if self._is_stored and decoder.id and account.protocol is RESPONSES:
             issued = _Issued(self._key, account.name, decoder.id, decoder.usage.all_input + decoder.usage.all_output)
             public_id = writer.public_id(decoder.id) if writer else decoder.id
-            await self._responses.write(digest(public_id).hex(), dumps(issued))
+            await self._responses.write(digest(public_id).hex(), dumps(issued), self._key)
