@@ -31,8 +31,8 @@ combos:
   # Clients ask for the model "smart". Each target is the fallback of the one before.
   - name: smart
     targets:
-      - work/gpt-5
-      - claude/claude-sonnet-4-5
+      - work/gpt-6-sol
+      - claude/claude-sonnet-5-6
       - cheap
     first_token_timeout: 60
 
@@ -41,11 +41,11 @@ combos:
     targets:
       - target: box/smol
         weight: 3
-      - work/gpt-5-mini
+      - work/gpt-6-luna
 
   # A reply that breaks the request's JSON schema is sent back to the model, at a rising temperature.
   - name: extract
-    targets: [work/gpt-5-mini]
+    targets: [work/gpt-6-luna]
     delivery: whole
     reask_template: "That was not valid: {error_message}. Answer again."
     attempt_overrides:

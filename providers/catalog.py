@@ -41,6 +41,8 @@ class Provider:
 # Open-weight models bring their own chat templates, and many of those demand alternating roles.
 _OPEN_WEIGHTS = {"merge_messages": True}
 _LOCAL = {"merge_messages": True, "late_system": "as_user", "developer_role": "as_system"}
+_NO_DEVELOPER = {"developer_role": "as_system"}
+_MAX_TOKENS = {"token_limit_field": "max_tokens"}
 _OPENAI = {"token_limit_field": "max_completion_tokens", "tool_ids": "safe", "cache_breakpoints": "drop"}
 # These reject any message field that they do not know.
 _STRICT = {
@@ -168,6 +170,9 @@ _ENTRIES = (
         "perplexity",
         "Perplexity",
         "https://api.perplexity.ai",
+        (RESPONSES, CHAT),
+        protocol_paths={RESPONSES: "/v1"},
+        protocol_models={RESPONSES: "/", CHAT: "^[^/]*$"},  # only the older names, such as sonar, have no vendor
         quirks={"merge_messages": True},  # its API demands alternating roles
         prices="perplexity",
         meters_per_model=True,
@@ -180,19 +185,81 @@ _ENTRIES = (
         quirks={"developer_role": "as_system", "reasoning_content": "require"},  # as DeepSeek
         prices="moonshotai",
     ),
-    Provider("zai", "Z.ai", "https://api.z.ai/api/paas/v4", quirks={"developer_role": "as_system"}, prices="zai"),
+    Provider("zai", "Z.ai", "https://api.z.ai/api/paas/v4", quirks=_NO_DEVELOPER, prices="zai"),
     Provider("nvidia", "NVIDIA NIM", "https://integrate.api.nvidia.com/v1", quirks=_OPEN_WEIGHTS),
+    Provider("arcee", "Arcee AI", "https://api.arcee.ai/api/v1", quirks=_OPEN_WEIGHTS, prices="arcee"),
+    Provider("baseten", "Baseten", "https://inference.baseten.co/v1", quirks=_OPEN_WEIGHTS, prices="baseten"),
+    Provider("cloudflare", "Cloudflare Workers AI", "", quirks=_OPEN_WEIGHTS, prices="cloudflare"),
+    Provider("deepinfra", "DeepInfra", "https://api.deepinfra.com/v1/openai", quirks=_OPEN_WEIGHTS),
+    Provider("digitalocean", "DigitalOcean", "https://inference.do-ai.run/v1", quirks=_OPEN_WEIGHTS),
+    Provider("nebius", "Nebius Token Factory", "https://api.tokenfactory.nebius.com/v1", quirks=_OPEN_WEIGHTS),
+    Provider("novita", "Novita AI", "https://api.novita.ai/openai", quirks=_OPEN_WEIGHTS, prices="novita"),
+    Provider(
+        "ovhcloud",
+        "OVHcloud AI Endpoints",
+        "https://oai.endpoints.kepler.ai.cloud.ovh.net/v1",
+        quirks=_OPEN_WEIGHTS,
+        prices="ovhcloud",
+    ),
+    Provider("sambanova", "SambaNova", "https://api.sambanova.ai/v1", quirks=_OPEN_WEIGHTS),
+    Provider("scaleway", "Scaleway", "https://api.scaleway.ai/v1", quirks=_OPEN_WEIGHTS),
+    Provider("siliconflow", "SiliconFlow", "https://api.siliconflow.com/v1", quirks=_OPEN_WEIGHTS),
+    Provider(
+        "databricks",
+        "Databricks",
+        "",
+        quirks=_OPEN_WEIGHTS,
+        prices="databricks",
+        protocol_paths={CHAT: "/serving-endpoints"},
+    ),
+    Provider(
+        "vercel",
+        "Vercel AI Gateway",
+        "https://ai-gateway.vercel.sh/v1",
+        (CHAT, RESPONSES, MESSAGES),
+        _OPEN_WEIGHTS,
+        meters_per_model=True,
+    ),
+    Provider("ollama-cloud", "Ollama Cloud", "https://ollama.com/v1", quirks=_LOCAL | _MAX_TOKENS),
+    Provider(
+        "cohere",
+        "Cohere",
+        "https://api.cohere.ai/compatibility/v1",
+        quirks=_MAX_TOKENS
+        | {"drop_fields": ["store", "metadata", "logit_bias", "top_logprobs", "parallel_tool_calls"]},
+        prices="cohere",
+    ),
+    Provider("meta", "Meta Model API", "https://api.meta.ai/v1", (RESPONSES, CHAT), prices="meta"),
+    Provider(
+        "minimax",
+        "MiniMax",
+        "https://api.minimax.io/v1",
+        (CHAT, MESSAGES),
+        _NO_DEVELOPER,
+        "minimax",
+        protocol_paths={CHAT: "/v1", MESSAGES: "/anthropic/v1"},
+    ),
+    Provider(
+        "dashscope",
+        "Alibaba Cloud Model Studio",
+        "https://dashscope-intl.aliyuncs.com/compatible-mode/v1",
+        quirks=_NO_DEVELOPER,
+    ),
+    Provider("qianfan", "Baidu Qianfan", "https://qianfan.baidubce.com/v2", quirks=_OPEN_WEIGHTS | _NO_DEVELOPER),
+    Provider("volcengine", "Volcengine Ark", "https://ark.cn-beijing.volces.com/api/v3", quirks=_NO_DEVELOPER),
+    Provider("zhipu", "Zhipu BigModel", "https://open.bigmodel.cn/api/paas/v4", quirks=_NO_DEVELOPER, prices="zhipuai"),
     Provider(
         "ollama",
         "Ollama",
         "http://localhost:11434/v1",
         (CHAT, RESPONSES, MESSAGES),
-        _LOCAL | {"token_limit_field": "max_tokens"},  # it ignores max_completion_tokens without a word
+        _LOCAL | _MAX_TOKENS,  # it ignores max_completion_tokens without a word
         local=True,
     ),
     # Its Responses endpoint calls a reply that hit the token limit completed, and ignores some tools without a word.
     Provider("llamacpp", "llama.cpp", "http://127.0.0.1:8080/v1", (CHAT, MESSAGES), _LOCAL, local=True),
     Provider("vllm", "vLLM", "http://127.0.0.1:8000/v1", (CHAT, RESPONSES, MESSAGES), _LOCAL, local=True),
+    Provider("sglang", "SGLang", "http://127.0.0.1:30000/v1", quirks=_LOCAL, local=True),
     Provider("lmstudio", "LM Studio", "http://localhost:1234/v1", (CHAT, RESPONSES, MESSAGES), _LOCAL, local=True),
     Provider(
         "dmr",

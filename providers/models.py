@@ -144,7 +144,9 @@ class Connection(Limited):
             # Another address may be a proxy that adds what the provider's own requires.
             check_headers(decrypted(self.read_headers), None if self.base_url else provider)
         with problems.of("name"):
-            if provider and self.name in CATALOG and self.name != provider.id:
+            # The catalog grows. A connection made by hand for a provider that it lacked keeps that provider's name.
+            is_exempt = self.base_url or (before and (before.name, before.provider) == (self.name, self.provider))
+            if provider and self.name in CATALOG and self.name != provider.id and not is_exempt:
                 raise ValidationError(f"{self.name!r} is a provider's id, which only its own connections may bear.")
             if before and before.name != self.name:
                 renaming.send(Connection, row=before)

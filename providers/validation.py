@@ -39,8 +39,14 @@ def decrypted(read: Callable[[], T]) -> T:
 def check_credential(secret: str) -> None:
     if not _HEADER_VALUE.fullmatch(secret):
         raise ValidationError("This holds a line break or a character outside ASCII, so no HTTP header can carry it.")
+    _refuse_litellm_reference(secret)
     if secret.lower().startswith("bearer "):
         raise ValidationError("Give the key alone, without the word Bearer.")
+
+
+def _refuse_litellm_reference(secret: str) -> None:
+    if "os.environ/" in secret:
+        raise ValidationError("os.environ/NAME is not read from the environment. In a config file, write ${NAME}.")
 
 
 def check_headers(headers: dict[str, str], provider: Provider | None) -> None:
@@ -54,6 +60,8 @@ def check_headers(headers: dict[str, str], provider: Provider | None) -> None:
             messages.append(f"{quoted(name)} is given twice; header names ignore case.")
         elif not _HEADER_VALUE.fullmatch(value):
             messages.append(f"The value of {quoted(name)} holds a line break or a character outside ASCII.")
+        else:
+            _refuse_litellm_reference(value)
     if provider:
         filled = {name.lower() for name, value in headers.items() if value}
         missing = [name for name in provider.required_headers if name not in filled]

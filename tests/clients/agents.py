@@ -29,6 +29,7 @@ class Agent:
 def claude_code(url, key, model):
     quiet = ("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "DISABLE_TELEMETRY", "DISABLE_ERROR_REPORTING")
     env = {"ANTHROPIC_BASE_URL": url, "ANTHROPIC_AUTH_TOKEN": key, "DISABLE_AUTOUPDATER": "1"}
+    env |= {f"ANTHROPIC_DEFAULT_{tier}_MODEL": model for tier in ("HAIKU", "SONNET", "OPUS")}
     return Launch(["claude", "--allowedTools", "Read", "--model", model, "-p"], env | dict.fromkeys(quiet, "1"))
 
 

@@ -2,8 +2,10 @@
 
 import msgspec
 import pytest
+from genai_prices.data import providers as price_lists
 
 from providers.catalog import CATALOG
+from providers.models import Connection
 from providers.urls import api_root, join
 from providers.wire.protocols import PROTOCOLS
 from providers.wire.quirks import Quirks
@@ -26,11 +28,33 @@ URLS = {
     "cerebras": "https://api.cerebras.ai/v1/chat/completions",
     "together": "https://api.together.ai/v1/chat/completions",
     "fireworks": "https://api.fireworks.ai/inference/v1/chat/completions",
-    "perplexity": "https://api.perplexity.ai/chat/completions",
+    "perplexity": "https://api.perplexity.ai/v1/responses",
     "huggingface": "https://router.huggingface.co/v1/chat/completions",
     "moonshot": "https://api.moonshot.ai/v1/chat/completions",
     "zai": "https://api.z.ai/api/paas/v4/chat/completions",
     "nvidia": "https://integrate.api.nvidia.com/v1/chat/completions",
+    "arcee": "https://api.arcee.ai/api/v1/chat/completions",
+    "baseten": "https://inference.baseten.co/v1/chat/completions",
+    "cloudflare": "/chat/completions",
+    "deepinfra": "https://api.deepinfra.com/v1/openai/chat/completions",
+    "digitalocean": "https://inference.do-ai.run/v1/chat/completions",
+    "nebius": "https://api.tokenfactory.nebius.com/v1/chat/completions",
+    "novita": "https://api.novita.ai/openai/chat/completions",
+    "ovhcloud": "https://oai.endpoints.kepler.ai.cloud.ovh.net/v1/chat/completions",
+    "sambanova": "https://api.sambanova.ai/v1/chat/completions",
+    "scaleway": "https://api.scaleway.ai/v1/chat/completions",
+    "siliconflow": "https://api.siliconflow.com/v1/chat/completions",
+    "databricks": "/serving-endpoints/chat/completions",
+    "vercel": "https://ai-gateway.vercel.sh/v1/chat/completions",
+    "ollama-cloud": "https://ollama.com/v1/chat/completions",
+    "cohere": "https://api.cohere.ai/compatibility/v1/chat/completions",
+    "meta": "https://api.meta.ai/v1/responses",
+    "minimax": "https://api.minimax.io/v1/chat/completions",
+    "dashscope": "https://dashscope-intl.aliyuncs.com/compatible-mode/v1/chat/completions",
+    "qianfan": "https://qianfan.baidubce.com/v2/chat/completions",
+    "volcengine": "https://ark.cn-beijing.volces.com/api/v3/chat/completions",
+    "zhipu": "https://open.bigmodel.cn/api/paas/v4/chat/completions",
+    "sglang": "http://127.0.0.1:30000/v1/chat/completions",
     "ollama": "http://localhost:11434/v1/chat/completions",
     "llamacpp": "http://127.0.0.1:8080/v1/chat/completions",
     "vllm": "http://127.0.0.1:8000/v1/chat/completions",
@@ -66,11 +90,31 @@ def test_each_provider_is_called_on_each_of_its_protocols_with_one_credential(ga
         assert protocol != CATALOG[name].protocols[0] or URLS[name].endswith(request.path)
 
 
+def test_each_price_id_is_in_the_price_list():
+    assert {provider.prices for provider in CATALOG.values()} - {None} <= {listed.id for listed in price_lists}
+
+
+def test_perplexity_gets_each_kind_of_model_name_at_its_own_endpoint(gateway, upstream, sdk):
+    gateway.configure(connections=[{"name": "a", "provider": "perplexity", "base_url": upstream.url, "api_key": "k"}])
+    for model, path in [("perplexity/sonar", "/v1/responses"), ("sonar", "/chat/completions")]:
+        sdk.say(f"a/{model}")
+        assert upstream.requests[-1].path == path
+
+
+def test_a_connection_keeps_a_name_that_has_since_become_a_providers_id(gateway, upstream):
+    use_custom = {"name": "deepinfra", "provider": "custom", "base_url": upstream.url}
+    gateway.configure(connections=[use_custom])
+    Connection.objects.create(name="meta", provider="groq")
+    gateway.configure(connections=[use_custom, {"name": "meta", "provider": "groq", "enabled": False}])
+    assert gateway.client().post("deepinfra/m").status_code == 200
+
+
 def test_messages_are_merged_for_open_weights_and_not_for_first_parties():
     merging = {name for name, provider in CATALOG.items() if msgspec.convert(provider.quirks, Quirks).merge_messages}
     assert set(CATALOG) - merging == {
         *("openai", "anthropic", "gemini", "azure-openai", "azure-foundry", "codex"),
         *("deepseek", "mistral", "xai", "moonshot", "zai", "demo"),
+        *("cohere", "meta", "minimax", "dashscope", "volcengine", "zhipu"),
     }
 
 
@@ -122,6 +166,10 @@ PASTED = [
     ("custom", "gemini", "", "/v1beta/models/m:generateContent"),
     ("custom", "gemini", "/v1", "/v1/models/m:generateContent"),
     ("custom", "gemini", "/v1beta/models/x:streamGenerateContent?alt=sse", "/v1beta/models/m:generateContent"),
+    ("minimax", "messages", "/v1", "/anthropic/v1/messages"),
+    ("minimax", "chat", "", "/v1/chat/completions"),
+    ("databricks", "chat", "/", "/serving-endpoints/chat/completions"),
+    ("dashscope", "chat", "", "/compatible-mode/v1/chat/completions"),
     ("ollama", "chat", "", "/v1/chat/completions"),
     ("openrouter", "messages", "/api", "/api/v1/messages"),
     ("azure-foundry", "messages", "/anthropic/", "/anthropic/v1/messages"),

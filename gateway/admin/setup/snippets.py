@@ -30,7 +30,11 @@ print(reply.content[-1].text)""",
 
 client = genai.Client(api_key="{secret}", http_options={{"base_url": "{root}"}})
 print(client.models.generate_content(model={name}, contents="Hello").text)""",
-        "Claude Code": f"ANTHROPIC_BASE_URL={quote(root)} ANTHROPIC_AUTH_TOKEN={secret} claude --model {quote(model)}",
+        "Claude Code": f"""ANTHROPIC_BASE_URL={quote(root)} ANTHROPIC_AUTH_TOKEN={secret} \\
+  ANTHROPIC_DEFAULT_HAIKU_MODEL={quote(model)} \\
+  ANTHROPIC_DEFAULT_SONNET_MODEL={quote(model)} \\
+  ANTHROPIC_DEFAULT_OPUS_MODEL={quote(model)} \\
+  claude --model {quote(model)}""",
         "Codex": f"""# Put this in ~/.codex/config.toml, and run: TURNOUT_KEY={secret} codex
 model = {name}
 model_provider = "turnout"
