@@ -1,6 +1,7 @@
 """JSON in and out, and typed views of it whose errors name the place."""
 
 import gc
+import re
 from collections.abc import Iterator
 from itertools import count
 from typing import Any, TypeVar
@@ -12,6 +13,13 @@ from providers.wire.errors import InvalidRequest
 Json = dict[str, Any]
 T = TypeVar("T")
 MAX_NESTING = 200
+
+_HALF_PAIR = re.compile(
+    rb"\\u[dD](?:[89abAB]\w\w(?!\\u[dD][c-fC-F])|[c-fC-F]\w\w(?<!\\u[dD][89abAB]\w\w\\u\w\w\w\w))".replace(
+        rb"\w", rb"[0-9a-fA-F]"
+    )
+)
+_MAX_HALF_PAIRS = 10_000
 
 loads = msgspec.json.Decoder().decode
 dumps = msgspec.json.Encoder().encode
@@ -50,6 +58,14 @@ def levels(value: Json) -> Iterator[list[object]]:
     level: list[object] = [value]
     while level := gc.get_referents(*level):  # without a loop in Python
         yield level
+
+
+def without_half_pairs(text: bytes) -> bytes:
+    """JSON text with U+FFFD for each escaped half of a surrogate pair, which is left where UTF-16 text was cut."""
+    if b"\0" in text:  # it is not JSON, and NUL is needed to stand for an escaped backslash
+        return text
+    mended = _HALF_PAIR.sub("\ufffd".encode(), text.replace(b"\\\\", b"\0"), _MAX_HALF_PAIRS)
+    return mended.replace(b"\0", b"\\\\")
 
 
 def is_too_deep(value: Json) -> bool:

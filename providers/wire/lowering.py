@@ -27,10 +27,14 @@ def lower(
 ) -> tuple[Conversation, dict[str, str]]:
     """The lowered conversation, and the client's name for each tool that had to be renamed."""
     lowering = _Lowering(protocol, destination)
+    is_prompt_alone = all(message.role == "system" for message in conversation.messages)
+    if is_prompt_alone and not protocol.has_late_system:  # its system prompt is no message, and it needs one
+        lowering.keep_leading_system = False
     for message in conversation.messages:
         lowering.add(message)
     lowering.end_turn()
-    lowering.fill_silence()
+    if not (is_prompt_alone and lowering.messages):
+        lowering.fill_silence()
     tools = tuple(
         tool if (name := lowering.tool_name(tool.name)) is tool.name else replace(tool, name=name)
         for tool in conversation.tools

@@ -187,7 +187,7 @@ def read_model_names(reply: Any) -> list[str]:
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Protocol:
-    """All that it takes to call an upstream in one protocol. No function here changes its arguments."""
+    """All that it takes to call an upstream in one protocol. Only `tidy` changes its arguments."""
 
     name: str
     label: str
@@ -219,6 +219,7 @@ class Protocol:
 class ClientProtocol(Protocol):
     """A protocol that clients may speak too."""
 
+    tidy: Callable[[Json, list[str]], None]  # changes the body in place, and lists the changes: see `tidying`
     outline: Callable[[Json], Outline]  # raises InvalidRequest
     read_request: Callable[[Json, CachedReasoning], Conversation]  # raises InvalidRequest or Unsupported
     forward: Callable[[Json, CachedReasoning, Destination], Json]  # the body, patched for an upstream of this protocol

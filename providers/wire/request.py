@@ -28,6 +28,7 @@ class Request:
     outline: Outline
     headers: Mapping[str, str] = field(default_factory=dict)  # the client's, lower-cased
     cached_reasoning: CachedReasoning = field(default_factory=dict)
+    adjusted: list[str] = field(default_factory=list)  # what was changed in reading it, whatever the target
 
     @classmethod
     def read(
@@ -37,13 +38,15 @@ class Request:
         for name in _COUNTS:
             if type(count := body.get(name)) is float and count.is_integer():  # JSON has one kind of number
                 body[name] = int(count)
+        adjusted: list[str] = []
+        protocol.tidy(body, adjusted)
         outline = protocol.outline(body)
         if outline.prefill:
             raise InvalidRequest(
                 f"The conversation ends with an assistant message (a prefill) at `{outline.prefill}`. "
                 "It must end with a user message or a tool result."
             )
-        return cls(protocol, body, stream, outline, headers or {})
+        return cls(protocol, body, stream, outline, headers or {}, adjusted=list(dict.fromkeys(adjusted)))
 
     def with_exchange(self, output: str, prompt: str) -> "Request":
         return replace(self, body=self.protocol.append_exchange(self.body, output, prompt))
@@ -94,6 +97,8 @@ class Request:
 
     def render(self, protocol: Protocol, destination: Destination) -> tuple[Json, Translator | None]:
         """The upstream's body, and the translator for its reply unless it can be relayed. Needs no `obstacle`."""
+        for adjustment in self.adjusted:
+            destination.note(adjustment)
         if protocol is self.protocol:
             return with_field_quirks(
                 self.protocol.forward(self.body, self.cached_reasoning, destination), destination

@@ -14,7 +14,9 @@ def find_prefill(place: str, roles: Sequence[str], known: Collection[str]) -> st
     for index in reversed(range(len(roles))):
         if roles[index] not in ("system", "developer"):
             return f"{place}[{index}]" if roles[index] in ("assistant", "model") else None
-    raise InvalidRequest(f"`{place}` must hold at least one user message.")
+    if not roles:
+        raise InvalidRequest(f"`{place}` must hold at least one message.")
+    return None
 
 
 def check_tools(names: Iterable[str], choice: ToolChoice | None, *, has_unnamed: bool = False) -> None:
@@ -22,7 +24,7 @@ def check_tools(names: Iterable[str], choice: ToolChoice | None, *, has_unnamed:
     declared: set[str] = set()
     for name in names:
         if name in declared:
-            raise InvalidRequest(f"`tools` declares {name[:128]!r} more than once.")
+            raise InvalidRequest(f"`tools` declares {name[:128]!r} more than once, in different ways.")
         declared.add(name)
     if choice is None:
         return

@@ -9,6 +9,7 @@ from providers.wire.chat import (
     request_out,
     stream_in,
     stream_out,
+    tidy,
     whole,
 )
 from providers.wire.protocol import ClientProtocol
@@ -16,6 +17,7 @@ from providers.wire.protocol import ClientProtocol
 CHAT = ClientProtocol(
     name="chat",
     label="Chat Completions",
+    tidy=tidy.tidy,
     outline=outline.outline,
     read_request=request_in.read_request,
     append_exchange=patch.append_exchange,

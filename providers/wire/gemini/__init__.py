@@ -10,6 +10,7 @@ from providers.wire.gemini import (
     request_out,
     stream_in,
     stream_out,
+    tidy,
     whole,
 )
 from providers.wire.gemini.stream_writers import GeminiStreamWriter, JsonArrayWriter
@@ -20,6 +21,7 @@ __all__ = ["GEMINI", "JsonArrayWriter"]
 GEMINI = ClientProtocol(
     name="gemini",
     label="Gemini",
+    tidy=tidy.tidy,
     outline=outline.outline,
     read_request=request_in.read_request,
     append_exchange=patch.append_exchange,

@@ -10,6 +10,7 @@ from providers.wire.messages import (
     request_out,
     stream_in,
     stream_out,
+    tidy,
     whole,
 )
 from providers.wire.protocol import ClientProtocol, counting_at
@@ -17,6 +18,7 @@ from providers.wire.protocol import ClientProtocol, counting_at
 MESSAGES = ClientProtocol(
     name="messages",
     label="Messages",
+    tidy=tidy.tidy,
     outline=outline.outline,
     read_request=request_in.read_request,
     append_exchange=append_exchange,  # plain text turns are spelled as in Chat

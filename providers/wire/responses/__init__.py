@@ -12,12 +12,14 @@ from providers.wire.responses import (
     stream_in,
     stream_out,
     stream_writer,
+    tidy,
     whole,
 )
 
 RESPONSES = ClientProtocol(
     name="responses",
     label="Responses",
+    tidy=tidy.tidy,
     outline=outline.outline,
     read_request=request_in.read_request,
     append_exchange=patch.append_exchange,

@@ -15,7 +15,7 @@ _ITEM_ROLES = {"reasoning": "assistant", "additional_tools": "developer", "confi
 
 
 class Choice(Declared):
-    mode: str = "required"
+    mode: str | None = None
 
     @property
     def entries(self) -> Sequence[Declared]:
@@ -49,8 +49,10 @@ class Settings(Shape, kw_only=True):
                 return ToolChoice(mode)
             case str(other):
                 raise InvalidRequest(f"`tool_choice` must be auto, none, required or an object, not {other[:40]!r}.")
-            case Choice(mode=mode) if names:
-                return ToolChoice("required" if mode == "required" else "auto", tuple(names))
+            case Choice(type=kind, mode=mode) if names:
+                return ToolChoice(
+                    "auto" if kind == "allowed_tools" and mode != "required" else "required", tuple(names)
+                )
         return None
 
     def choice_entries(self) -> Sequence[Declared]:

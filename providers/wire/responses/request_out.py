@@ -66,7 +66,8 @@ def _system_prompt(conversation: Conversation) -> list[Message]:
     """The messages that become `instructions`."""
     if conversation.output and conversation.output.schema is None:
         return []  # JSON mode demands the word "JSON" in the input, and does not look for it in the instructions
-    return list(takewhile(lambda turn: turn.role == "system", conversation.messages))
+    prompt = list(takewhile(lambda turn: turn.role == "system", conversation.messages))
+    return prompt if len(prompt) < len(conversation.messages) else []  # the input may not be empty
 
 
 def _items(turn: Message, destination: Destination) -> list[Json]:
