@@ -7,7 +7,7 @@ import msgspec
 
 from providers.buffers import Lease
 from providers.wire.errors import Category, InvalidRequest, Problem
-from providers.wire.json import MAX_NESTING, Json, levels, loads, nests_too_deep
+from providers.wire.json import MAX_NESTING, Json, levels, loads, nests_too_deep, without_half_pairs
 
 MAX_CONTAINERS = 1_000_000
 MAX_VALUES = 2_000_000
@@ -17,12 +17,12 @@ _SLICE = 1024 * 1024
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'[{,"'))
 
 
-async def parse_body(raw: bytes, lease: Lease) -> Json:
+async def parse_body(raw: bytes, lease: Lease, adjusted: list[str]) -> Json:
     """The body as an object. The lease grows by what that takes beyond the copies that its size accounts for."""
     if len(raw) > 2 * MAX_CONTAINERS:  # a container takes two bytes
         await _refuse_too_many_values(raw)
     try:
-        body = loads(raw.removeprefix(b"\xef\xbb\xbf"))
+        body = _parse(raw.removeprefix(b"\xef\xbb\xbf"), adjusted)
     except RecursionError:
         raise _too_deep() from None
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
@@ -33,6 +33,16 @@ async def parse_body(raw: bytes, lease: Lease) -> Json:
     if len(raw) > 2 * MAX_NESTING and not lease.take(weight := _weigh(body, len(raw))):
         raise lease.refusal(weight)
     return body
+
+
+def _parse(raw: bytes, adjusted: list[str]) -> object:
+    try:
+        return loads(raw)
+    except msgspec.DecodeError:
+        if (mended := without_half_pairs(raw)) == raw:
+            raise
+    adjusted.append("replaced half a surrogate pair with U+FFFD")
+    return loads(mended)
 
 
 def _weigh(body: Json, size: int) -> int:

@@ -60,11 +60,12 @@ class InferenceView(AsyncAPIView):
     async def _read(self, lease: Lease, model: str | None) -> Incoming:
         """Reads the body. Gemini gives the model and whether to stream in the path, and the others in the body."""
         raw = await self.http.read_body(lease)
-        body, stream = await parse_body(raw, lease), self.stream
+        adjusted: list[str] = []
+        body, stream = await parse_body(raw, lease, adjusted), self.stream
         if model is None:
             addressed = view(body, _Addressed)
             model, stream = addressed.model, bool(addressed.stream)
-        return Incoming(model, stream, body, raw, self.http.headers)
+        return Incoming(model, stream, body, raw, self.http.headers, adjusted)
 
 
 class Generate(InferenceView):

@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable, Hashable, Mapping
+from collections.abc import Awaitable, Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from combos.job import Embedding, Generation, Job
@@ -46,6 +46,7 @@ class Incoming:
     body: Json
     raw: bytes
     headers: Mapping[str, str]  # by lower-case name
+    adjusted: Sequence[str] = ()  # what was changed in parsing it
 
 
 class Exchange:
@@ -103,6 +104,7 @@ class Exchange:
     ) -> Reply:
         options = incoming.body.pop("turnout", None)
         request = Request.read(self.protocol, incoming.body, incoming.stream, incoming.headers)
+        request.adjusted += incoming.adjusted
         if request.outline.temperature == 0 and not request.stream:
             forwarded = tuple(incoming.headers.get(name) for name in FORWARDED_HEADERS)
             identity = (self.key.name, self.protocol.name, incoming.model, forwarded, incoming.raw)
@@ -123,6 +125,7 @@ class Exchange:
     async def count_tokens(self, incoming: Incoming, route: Route) -> Reply:
         """Asks the first target for a count, and estimates it if that fails. There is no fallback and no hold."""
         router = self.node.router
+        self.protocol.tidy(incoming.body, [])
         request = Request(self.protocol, incoming.body, False, self.protocol.outline(incoming.body), incoming.headers)
         need = Need(lambda upstream: obstacle(request, upstream), key=self.key.name)
         plan = router.plan(route, need)

@@ -50,7 +50,6 @@ def nested(depth):
         (b'{"model": "smart",', "not valid JSON"),
         (b"", "not valid JSON"),
         (b'{"model": "caf\xe9"}', "UTF-8"),
-        (b'{"model": "\\ud83d!!!!!!!!"}', "surrogate"),
         (b"[]", "must be a JSON object"),
         (b'{"x": %b}' % nested(200), "200 levels"),
         (b'{"x": %b}' % nested(100_000), "200 levels"),
@@ -103,7 +102,8 @@ def test_containers_are_counted_exactly_wherever_the_slices_fall(tree, limit):
         patch.setattr(body_limits, "MAX_CONTAINERS", limit)
         patch.setattr(body_limits, "_SLICE", 5)
         try:
-            list(body_limits.parse_body(json.dumps({"x": tree}).encode(), Lease(Buffers(2**30), "tests")).__await__())
+            raw = json.dumps({"x": tree}).encode()
+            list(body_limits.parse_body(raw, Lease(Buffers(2**30), "tests"), []).__await__())
         except Problem:
             assert containers(tree) + 1 > limit
         else:

@@ -1,11 +1,10 @@
 import json
 from itertools import product
 
-import httpx
 import pytest
 
-from tests.support.clients import PROTOCOLS
-from tests.support.gateway import KEY, connection
+from tests.support.clients import PROTOCOLS, http_client
+from tests.support.gateway import connection
 from tests.support.upstream import Raw
 
 each_pair = pytest.mark.parametrize(("client", "protocol"), list(product(PROTOCOLS, repeat=2)))
@@ -27,14 +26,9 @@ def use(gateway, upstream, protocol="chat", **fields):
 
 def post(gateway, client, **fields):
     """Posts a question to `a/m` as plain JSON, with `fields` over it. A field that is None is left out."""
-    path, body = {
-        "chat": ("v1/chat/completions", {"model": "a/m", "messages": [ASK]}),
-        "responses": ("v1/responses", {"model": "a/m", "input": [ASK]}),
-        "messages": ("v1/messages", {"model": "a/m", "max_tokens": 4096, "messages": [ASK]}),
-        "gemini": ("v1beta/models/a/m:generateContent", {"contents": [{"parts": [{"text": ASK["content"]}]}]}),
-    }[client]
-    content = json.dumps({name: value for name, value in (body | fields).items() if value is not None})
-    return httpx.post(f"{gateway.url}/{path}", content=content, headers={"x-api-key": KEY}, verify=False)
+    request = gateway.client(client).request("a/m", ASK["content"])
+    body = {name: value for name, value in (request.pop("json") | fields).items() if value is not None}
+    return http_client().post(**request, content=json.dumps(body))
 
 
 def chat_call(call_id, arguments="{}", name="tide"):

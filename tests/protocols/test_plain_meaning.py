@@ -1,4 +1,4 @@
-"""A request that is not quite in its protocol's form is understood, if its meaning is plain, and the change is named."""
+"""A request that is not quite in its protocol's form is understood if its meaning is plain, and the change is named."""
 
 import base64
 import copy

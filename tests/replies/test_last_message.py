@@ -1,5 +1,7 @@
 """What is refused before anything is sent."""
 
+import json
+
 import pytest
 
 from tests.routing.helpers import both_ways
@@ -60,6 +62,7 @@ def test_each_refusal_names_its_place(sdk, complaint):
     protocol = sdk.protocol
     assert HISTORY[protocol] in complaint(**history(protocol))
     assert f"{HISTORY[protocol]}[0]" in complaint(**history(protocol, "narrator", "user"))
-    assert "'tide' more than once" in complaint(tools=[TOOL[protocol]] * 2)
+    other = json.loads(json.dumps(TOOL[protocol]).replace('"tide"', '"tide", "description": "Other."'))
+    assert "'tide' more than once" in complaint(tools=[TOOL[protocol], other])
     assert "'wind'" in complaint(tools=[TOOL[protocol]], **NAMES_WIND[protocol])
     assert "declares none" in complaint(**DEMANDS_A_TOOL[protocol])

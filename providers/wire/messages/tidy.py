@@ -68,10 +68,10 @@ def _tidy_blocks(blocks: list[Any], adjusted: list[str]) -> None:
             del block["image_url"]
             adjusted.append(tidying.RESPELLED_MESSAGES)
         match block.get("source"):
-            case {"type": "base64", "data": str(data)} as source:
-                label = str(source.get("media_type"))
+            case {"type": "base64", "data": str(data)} as given:
+                label = str(given.get("media_type"))
                 if (shown := true_type(label, data, adjusted)) != label:
-                    source["media_type"] = shown
+                    given["media_type"] = shown
                     block["type"] = "image" if shown.startswith("image/") and "title" not in block else block["type"]
 
 

@@ -19,8 +19,9 @@ CREATED = {"type": "response.created", "response": {"id": "resp_up", "model": "m
 
 def render(body, client=RESPONSES, upstream=CHAT, *, stream=False, limit=None, cached_reasoning=None, **quirks):
     """The upstream's body, the adjustments, and the reply's translator."""
-    before, destination = json.dumps(body), Destination("here", "m", stream, Quirks(**quirks), limit)
+    destination = Destination("here", "m", stream, Quirks(**quirks), limit)
     request = Request.read(client, body, stream)
+    before = json.dumps(body)
     request.cached_reasoning = cached_reasoning or {}
     if obstacle := request.obstacle(upstream, destination.quirks):
         raise obstacle

@@ -23,11 +23,11 @@ def parts(*chunks):
 @pytest.mark.parametrize(
     ("fields", "complaint"),
     [
-        ({"messages": []}, "at least one user message"),
+        ({"messages": []}, "at least one message"),
         ({"messages": [{"role": "robot"}]}, r"Unknown role 'robot' at `messages\[0\]`"),
         ({"messages": [ASK | {"content": 7}]}, r"got `int` - at `messages\[0\].content`"),
         ({"messages": [ASK, {"role": "assistant", "content": "It"}]}, "prefill"),
-        ({"tools": TOOLS + TOOLS}, "more than once"),
+        ({"tools": [*TOOLS, TOOLS[0] | {"strict": True}]}, "more than once"),
         ({"tool_choice": "required"}, "declares none"),
         ({"tools": TOOLS, "tool_choice": {"function": {"name": "d"}}}, "not declared"),
     ],

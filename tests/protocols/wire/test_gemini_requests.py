@@ -85,10 +85,16 @@ def test_what_only_gemini_can_take_is_named(fields, place):
     [
         ({}, "contents"),
         ({"contents": []}, "at least one"),
-        ({"contents": [{"role": "assistant"}]}, "Unknown role"),
+        ({"contents": [{"role": "robot"}]}, "Unknown role"),
         ({"contents": [user("Hi"), model("The")]}, "prefill"),
         ({"contents": [{"parts": ["Hi"]}]}, "contents[0].parts[0]"),
-        ({"contents": user("Hi"), "tools": {"functionDeclarations": [{"name": "a"}] * 2}}, "more than once"),
+        (
+            {
+                "contents": user("Hi"),
+                "tools": {"functionDeclarations": [{"name": "a"}, {"name": "a", "description": "Other."}]},
+            },
+            "more than once",
+        ),
         ({"contents": user("Hi"), "generationConfig": {"temperature": "hot"}}, "generationConfig.temperature"),
     ],
 )

@@ -81,7 +81,7 @@ def write(*messages, to=None, **fields):
         (request({"role": "user", "content": [3]}), "`messages[0].content[0]`"),
         (request(user(), {"role": "assistant", "content": "A"}, {"role": "system", "content": "S"}), "`messages[1]`"),
         (request(max_tokens=-1), "`max_tokens`"),
-        (request(tools=[TOOL, TOOL]), "more than once"),
+        (request(tools=[TOOL, TOOL | {"description": "Other."}]), "more than once"),
         (request(tools=[TOOL], tool_choice={"type": "tool", "name": "wind"}), "'wind'"),
         (request(tool_choice={"type": "any"}), "declares none"),
         (request(user({"type": "tool_result"})), "`messages[0].content[0]`"),

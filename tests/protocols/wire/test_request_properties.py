@@ -83,11 +83,11 @@ def send_damaged(name, seed):
     """Gives how many upstreams the request could be put to."""
     chance, sent = random.Random(seed), 0
     body = mutated(REQUESTS[name], chance)
-    before = dumps(body)
     try:
         request = Request.read(PROTOCOLS[name], body, chance.random() < 0.5)
     except InvalidRequest:
         return 0
+    before = dumps(body)
     if name == "chat":
         History.of("key", body["messages"])
     if chance.random() < 0.2:
@@ -103,7 +103,7 @@ def send_damaged(name, seed):
 
 
 @pytest.mark.parametrize("name", PROTOCOLS)
-def test_a_damaged_request_is_sent_or_refused_and_never_changed(name):
+def test_a_damaged_request_is_sent_or_refused_and_no_attempt_changes_it(name):
     assert 100 < sum(send_damaged(name, seed) for seed in range(250)) < 1000
 
 
