@@ -13,6 +13,7 @@ _SAME_VALUE = ("allOf", "anyOf", "oneOf", "not", "if", "then", "else", "contains
 _ONE_CHILD_EACH = ("prefixItems", "items", "additionalItems", "additionalProperties")
 _DEFINITIONS = ("$defs", "definitions")
 MAX_PATTERNS = 16  # each takes up to a millisecond to compile
+MAX_STATES = 1000  # of all patterns together; each takes up to 2 KB
 # Lookarounds, back-references and word boundaries need backtracking; Unicode classes and long repeats are large.
 _COSTLY_PATTERN = re.compile(r"\(\?(?!:)|\\[1-9kbBpP]|[)}]\s*\{|\d{3},?\}|\{\d{3}")
 
@@ -20,7 +21,7 @@ _COSTLY_PATTERN = re.compile(r"\(\?(?!:)|\\[1-9kbBpP]|[)}]\s*\{|\d{3},?\}|\{\d{3
 def fan_out(root: Any) -> float:
     """The most subschemas that can apply to one place in a reply. Infinite if the schema recurses or is unbounded."""
     known: dict[int, float] = {}
-    patterns: list[str] = []
+    states: list[float] = []  # of each pattern
 
     def of(schema: Any) -> float:
         if isinstance(schema, list):
@@ -37,8 +38,8 @@ def fan_out(root: Any) -> float:
                 together += referred(schema["$ref"]) if "$ref" in schema else 0
                 together += len(values) / 16 if isinstance(values := schema.get("enum"), list) else 0
                 if "pattern" in schema:
-                    patterns.append(str(schema["pattern"]))
-                    together += _states_of(patterns[-1]) if len(patterns) <= MAX_PATTERNS else math.inf
+                    states.append(_states_of(str(schema["pattern"])))
+                    together += states[-1] if len(states) <= MAX_PATTERNS and sum(states) <= MAX_STATES else math.inf
                 known[id(schema)] = 1 + together + max(map(of, children), default=0)
         return known[id(schema)]
 

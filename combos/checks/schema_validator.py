@@ -6,6 +6,7 @@ It imports nothing of the project, so that the script starts quickly and stays s
 import resource
 import signal
 import sys
+import time
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -13,7 +14,12 @@ import jsonschema_rs
 import msgspec
 
 SECONDS = 2
-MEMORY_BYTES = 2**30
+MEMORY_BYTES = 256 * 2**20  # and MEMORY_PER_BYTE for each byte of the schema and the reply
+MEMORY_PER_BYTE = 12
+PATTERN_CACHE_BYTES = 64 * 1024
+# A process keeps the memory that it once needed, and cannot have needed much below these.
+RETIRE_AFTER_CPU_SECONDS = 0.25
+RETIRE_AFTER_BYTES = 2**20
 MAX_MESSAGE = 1000
 
 
@@ -30,13 +36,24 @@ def _never_fetch(uri: str) -> None:
     raise ValueError("a $ref is never fetched; put the definition in the schema")
 
 
-@lru_cache(maxsize=128)
 def compiled(schema: bytes) -> jsonschema_rs.Validator:
+    return _with_patterns(schema) if b'"pattern' in schema else _plain(schema)
+
+
+def _compile(schema: bytes) -> jsonschema_rs.Validator:
     try:
-        # Formats only annotate, as they do in the current draft.
-        return jsonschema_rs.validator_for(msgspec.json.decode(schema), retriever=_never_fetch, validate_formats=False)
+        return jsonschema_rs.validator_for(
+            msgspec.json.decode(schema),
+            retriever=_never_fetch,
+            validate_formats=False,  # formats only annotate, as they do in the current draft
+            pattern_options=jsonschema_rs.FancyRegexOptions(dfa_size_limit=PATTERN_CACHE_BYTES),
+        )
     except (ValueError, jsonschema_rs.ReferencingError) as error:
         raise BadSchema(str(getattr(error, "message", error))[:MAX_MESSAGE]) from None
+
+
+# Compiled patterns are large, so fewer of those schemas are kept.
+_plain, _with_patterns = lru_cache(128)(_compile), lru_cache(16)(_compile)
 
 
 def first_violation(schema: bytes | None, text: str) -> Violation | None:
@@ -62,11 +79,15 @@ def first_violation(schema: bytes | None, text: str) -> Violation | None:
 
 
 def serve() -> None:
-    """Runs as a worker: reads lines of [schema, text or null], and writes lines of [schema error, violation]."""
-    if sys.platform == "linux":
-        resource.setrlimit(resource.RLIMIT_AS, (MEMORY_BYTES, MEMORY_BYTES))
+    """Runs as a worker: reads lines of [schema, text or null], and writes lines of [schema error, violation, spent]."""
+    retire_at, (_, most) = time.process_time() + RETIRE_AFTER_CPU_SECONDS, resource.getrlimit(resource.RLIMIT_AS)
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     for line in sys.stdin.buffer:
+        if sys.platform == "linux":
+            limit = MEMORY_BYTES + MEMORY_PER_BYTE * len(line)
+            resource.setrlimit(
+                resource.RLIMIT_AS, (limit if most == resource.RLIM_INFINITY else min(limit, most), most)
+            )
         # With no handler, the alarm ends the process even in the middle of native code.
         signal.alarm(SECONDS)
         schema, text = msgspec.json.decode(line, type=tuple[msgspec.Raw, str | None])
@@ -77,7 +98,8 @@ def serve() -> None:
         except BadSchema as error:
             answer = str(error), None
         signal.alarm(0)
-        sys.stdout.buffer.write(msgspec.json.encode(answer) + b"\n")
+        is_spent = time.process_time() > retire_at or len(line) > RETIRE_AFTER_BYTES
+        sys.stdout.buffer.write(msgspec.json.encode((*answer, is_spent)) + b"\n")
         sys.stdout.buffer.flush()
 
 

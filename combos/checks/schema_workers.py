@@ -9,12 +9,15 @@ import msgspec
 
 from combos.checks import schema_validator
 from combos.checks.schema_validator import SECONDS, BadSchema, Violation
+from providers.wire.errors import Category, Problem
 
-MAX_WORKERS = 16
+MAX_WORKERS = 8
 # A check takes about a millisecond. One that has had a turn for this long is a costly one, and others go around it.
 TURN_SECONDS = 0.25
+WAIT_SECONDS = 30
 IDLE_SECONDS = 60
-_read_answer = msgspec.json.Decoder(tuple[str | None, Violation | None]).decode
+Answer = tuple[str | None, Violation | None, bool]
+_read_answer = msgspec.json.Decoder(Answer).decode
 
 
 class Workers:
@@ -27,14 +30,18 @@ class Workers:
 
     async def check(self, schema: bytes, text: str | None) -> Violation | None:
         """Validates the text in a worker. With no text, it only compiles the schema."""
-        async with self._turn:
-            await self._slots.acquire()
-            asking = asyncio.create_task(self._ask(msgspec.json.encode((msgspec.Raw(schema), text)) + b"\n"))
-            asking.add_done_callback(lambda _: self._slots.release())
-            await asyncio.wait([asking], timeout=TURN_SECONDS)
+        try:
+            async with asyncio.timeout(WAIT_SECONDS) as waiting, self._turn:
+                await self._slots.acquire()
+                waiting.reschedule(None)
+                asking = asyncio.create_task(self._ask(msgspec.json.encode((msgspec.Raw(schema), text)) + b"\n"))
+                asking.add_done_callback(lambda _: self._slots.release())
+                await asyncio.wait([asking], timeout=TURN_SECONDS)
+        except TimeoutError:
+            raise Problem(Category.GATEWAY_UNAVAILABLE, "Too many costly schemas are being checked.") from None
         if not (answer := await asking):
             raise BadSchema(f"checking it takes more than the limit of {SECONDS} s, or too much memory")
-        schema_error, violation = _read_answer(answer)
+        schema_error, violation, _ = answer
         if schema_error:
             raise BadSchema(schema_error)
         return violation
@@ -44,15 +51,16 @@ class Workers:
             self._retire(worker)
             await worker.wait()
 
-    async def _ask(self, question: bytes) -> bytes:
-        """Sends a question to a worker and returns its answer, which is empty if the worker died."""
-        worker, answer = await self._worker(), b""
+    async def _ask(self, question: bytes) -> Answer | None:
+        """Sends a question to a worker and returns its answer, or None if the worker died."""
+        worker, answer = await self._worker(), None
         assert worker.stdin and worker.stdout
         try:
             worker.stdin.write(question)
-            answer = await worker.stdout.readline()
+            if line := await worker.stdout.readline():
+                answer = _read_answer(line)
         finally:
-            if answer:
+            if answer and not answer[2]:
                 self._idle[worker] = asyncio.get_running_loop().call_later(IDLE_SECONDS, self._retire, worker)
             else:
                 self._retire(worker)

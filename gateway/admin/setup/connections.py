@@ -21,6 +21,7 @@ from gateway.admin.setup import quirks
 from gateway.admin.setup.connection_form import ConnectionForm, free_name
 from gateway.admin.setup.profiles import LIMITS_FIELDSET
 from gateway.admin.setup.protected_delete import ProtectedDeleteMixin
+from gateway.edge.admin_guard import out_of_turn
 from providers import connection_test
 from providers.catalog import CATALOG
 from providers.http.transport import ProviderTransport
@@ -154,7 +155,7 @@ def _ask(
     connection: Connection, question: Callable[[ProviderTransport, Account], Awaitable[connection_test.Diagnosis]]
 ) -> connection_test.Diagnosis:
     async def ask(account: Account) -> connection_test.Diagnosis:
-        async with ProviderTransport() as transport:
+        async with out_of_turn(), ProviderTransport() as transport:
             return await question(transport, account)
 
     try:
