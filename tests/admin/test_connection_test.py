@@ -1,3 +1,6 @@
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
 from gateway.config import apply_config
@@ -5,7 +8,7 @@ from providers.models import Connection, Cooldown, Revision
 from tests.admin.helpers import hold
 from tests.admin.pages import CONNECTIONS, Page
 from tests.support.gateway import connection
-from tests.support.upstream import PROTOCOLS, Error, Raw, dead_url
+from tests.support.upstream import PROTOCOLS, Error, Raw, dead_url, wait_until
 
 
 @pytest.fixture
@@ -83,3 +86,17 @@ def test_an_answer_that_is_no_list_keeps_the_earlier_one(press, upstream, body):
     upstream.script(Raw(body), endpoint="models")
     assert "not a list of models" in press("fetch")
     assert Connection.objects.get().listed_models == ["a", "b"]
+
+
+def test_tests_of_a_silent_upstream_do_not_block_the_admin(admin, live, upstream):
+    apply_config({"connections": [connection("work", upstream)]})
+    gate, client, url = threading.Event(), live(admin), f"{CONNECTIONS}{Connection.objects.get().pk}/fetch/"
+    upstream.script(Raw({"data": [{"id": "a"}]}, wait=gate), endpoint="models")
+    with ThreadPoolExecutor(7) as threads:
+        tests = [threads.submit(client.post, url) for _ in range(7)]
+        try:
+            wait_until(lambda: upstream.in_flight == 7)
+            assert client.get("/api/combos/").status_code == 200
+        finally:
+            gate.set()
+    assert all("1 model" in each.result().text for each in tests)

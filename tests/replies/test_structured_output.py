@@ -2,6 +2,7 @@ import json
 import math
 from concurrent.futures import ThreadPoolExecutor
 
+import psutil
 import pytest
 
 from combos.checks.schema_cost import fan_out
@@ -126,3 +127,14 @@ def test_a_costly_schema_stalls_no_other_request(gateway, upstream):
 )
 def test_only_a_pattern_of_bounded_cost_is_run_in_the_serving_process(pattern, bounded):
     assert (fan_out({"items": {"pattern": pattern}}) < math.inf) == bounded
+
+
+def test_costly_patterns_are_compiled_by_a_worker_that_is_not_kept(gateway, upstream):
+    gateway.route(upstream)
+    upstream.script("{}")
+    schema = {"properties": {f"a{at}": {"pattern": ".{99}" * 39 + str(at)} for at in range(16)}}
+    assert fan_out(schema) == math.inf
+    assert gateway.client().post("smart", **with_schema({"uniqueItems": True})).status_code == 200
+    [worker] = [child for child in psutil.Process().children() if "schema_validator" in str(child.cmdline())]
+    gateway.run(gateway.node.schemas.workers.check(json.dumps(schema).encode(), f'"{"x" * 2**20}"'))
+    wait_until(lambda: not worker.is_running())
