@@ -107,7 +107,7 @@ def _call(call_id: object, name: object, arguments: object) -> Json:
 
 
 def _own_tool(tool: Json) -> Json | None:
-    if "function" in tool and "type" in tool and "input_schema" not in object_at(tool, "function"):
+    if "function" in tool and "input_schema" not in object_at(tool, "function"):
         return None
     if function := tidying.function_of(tool):
         return present(type="function", function=function, cache_control=tool.get("cache_control"))

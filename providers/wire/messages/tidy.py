@@ -67,8 +67,8 @@ def _tidy_blocks(blocks: list[Any], adjusted: list[str]) -> None:
             block |= {"type": "image", "source": {"type": "url" if image.url else "base64", **source}}
             del block["image_url"]
             adjusted.append(tidying.RESPELLED_MESSAGES)
-        match block.get("source"):
-            case {"type": "base64", "data": str(data)} as given:
+        match block:
+            case {"source": {"type": "base64", "data": str(data)} as given}:
                 label = str(given.get("media_type"))
                 if (shown := true_type(label, data, adjusted)) != label:
                     given["media_type"] = shown
