@@ -43,6 +43,8 @@ def main() -> None:
         sys.exit(str(error))
     except KeyboardInterrupt:
         sys.exit(130)
+    except PermissionError as error:
+        sys.exit(f"{error.filename or 'A file'} cannot be used: {error.strerror}.")
     except OperationalError as error:
         sys.exit(f"The database cannot be used: {str(error).splitlines()[0]}")
     return None

@@ -1,12 +1,15 @@
 """SQLite in the data folder, or the PostgreSQL that DATABASE_URL names."""
 
+import errno
+import os
 from pathlib import Path
 from typing import Any
 
 from django.core.exceptions import ImproperlyConfigured
 
 _SQLITE_OPTIONS = {
-    "init_command": "PRAGMA journal_mode=WAL; PRAGMA synchronous=NORMAL",
+    # The write-ahead log grows while a long read is open, and without a limit would keep that size for ever.
+    "init_command": "PRAGMA journal_mode=WAL; PRAGMA synchronous=NORMAL; PRAGMA journal_size_limit=16777216",
     "transaction_mode": "IMMEDIATE",
     "timeout": 20,
 }
@@ -23,6 +26,8 @@ _POSTGRESQL_OPTIONS = {
 
 def database(url: str, home: Path) -> dict[str, Any]:
     if not url:
+        if not os.access(home, os.W_OK):
+            raise PermissionError(errno.EACCES, "it is read-only")
         if not (file := home / "turnout.sqlite3").exists():
             file.touch(mode=0o600)  # it holds staff tokens, and SQLite would let everybody read it
         return {"ENGINE": "django.db.backends.sqlite3", "NAME": file, "OPTIONS": _SQLITE_OPTIONS}
