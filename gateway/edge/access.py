@@ -22,8 +22,8 @@ class ClientKeyAuthentication(BaseAuthentication):
     def authenticate(self, request: Request) -> tuple[Key, Key] | None:
         headers, node, is_given = request.headers, _node_of(request), False
         # Some clients send two, one of them a placeholder.
-        for name in _KEY_HEADERS:
-            if words := headers.get(name, "").split():
+        for name in (*_KEY_HEADERS, None):
+            if words := (headers.get(name, "") if name else request.key_in_query).split():  # type: ignore[attr-defined]
                 is_given = True
                 if key := node.snapshot.keys.get(hash_secret(words[-1])):
                     if key.revoked:

@@ -2,12 +2,10 @@
 
 import logging
 from collections.abc import Awaitable, Callable
-from functools import lru_cache
 from typing import Any
 
-from django.urls import Resolver404, resolve
-
-from gateway.edge import urls, views
+from gateway.edge import cors
+from gateway.edge.paths import find_endpoint
 from gateway.edge.request import InferenceRequest, Receive, Scope, Send
 from gateway.runtime.node import Node
 
@@ -30,7 +28,9 @@ class Application:
             await self._django(scope, receive, send)
             return None
         request = InferenceRequest(scope, receive, send, self.node)
-        view, arguments = _view_for(path)
+        if request.method == "OPTIONS" and "access-control-request-method" in request.headers:
+            return await request.serve(cors.preflight(request.headers))
+        view, arguments, request.path, request.deployment = find_endpoint(path)
         return await request.serve(view(request, **arguments))
 
     async def _run_node(self, receive: Receive, send: Send) -> None:
@@ -45,12 +45,3 @@ class Application:
         await receive()
         await self.node.stop()
         return await send({"type": "lifespan.shutdown.complete"})
-
-
-@lru_cache(maxsize=1024)
-def _view_for(path: str) -> tuple[Callable[..., Any], dict[str, str]]:
-    try:
-        match = resolve(path, urlconf=urls.__name__)  # not the root URLconf, which would import the admin and the API
-    except Resolver404:
-        return views.UnknownEndpoint.as_view(), {}
-    return match.func, match.kwargs

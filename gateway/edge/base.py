@@ -72,7 +72,7 @@ class AsyncAPIView(APIView):
     def client_protocol(self) -> ClientProtocol:
         if self.protocol:
             return self.protocol
-        if "x-goog-api-key" in self.http.headers or self.http.path.startswith("/v1beta/"):
+        if "x-goog-api-key" in self.http.headers or self.http.path.startswith("/v1beta/") or self.http.key_in_query:
             return GEMINI
         return MESSAGES if "anthropic-version" in self.http.headers else CHAT
 

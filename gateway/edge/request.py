@@ -4,9 +4,11 @@ import asyncio
 from collections.abc import Awaitable, Callable, MutableMapping
 from functools import cached_property
 from typing import Any
+from urllib.parse import parse_qsl
 
 from django.http import HttpRequest
 
+from gateway.edge import cors
 from gateway.edge.compression import Inflater
 from gateway.edge.http_protocol import STALLED
 from gateway.pipeline.reply import Headers, Reply
@@ -32,6 +34,7 @@ class InferenceRequest(HttpRequest):
     """A request whose body is read only when a view asks for it, after the key has been checked."""
 
     headers: dict[str, str]  # type: ignore[assignment]  # by lower-case name
+    deployment: str | None = None  # the model that an Azure path names, in place of the body's
 
     def __init__(self, scope: Scope, receive: Receive, send: Send, node: Node) -> None:
         self.node = node
@@ -56,6 +59,11 @@ class InferenceRequest(HttpRequest):
             "REMOTE_ADDR": (self._scope.get("client") or [""])[0],
             "QUERY_STRING": self.query.decode("latin-1"),
         }
+
+    @property
+    def key_in_query(self) -> str:
+        """The `key` parameter, in which Gemini's clients may send theirs."""
+        return dict(parse_qsl(self.query.decode("latin-1"))).get("key", "") if b"key=" in self.query else ""
 
     async def serve(self, view: Awaitable[Reply]) -> None:
         """Sends the view's reply. The view is cancelled if the client leaves."""
@@ -128,6 +136,8 @@ class InferenceRequest(HttpRequest):
 
     def start(self, status: int, headers: Headers) -> Awaitable[None]:
         self.started = True
+        if "origin" in self.headers:
+            headers = headers + cors.REPLY_HEADERS
         return self._send({"type": "http.response.start", "status": status, "headers": headers})
 
     def write(self, data: bytes) -> Awaitable[None]:

@@ -63,6 +63,8 @@ class InferenceView(AsyncAPIView):
         adjusted: list[str] = []
         body, stream = await parse_body(raw, lease, adjusted), self.stream
         if model is None:
+            if self.http.deployment:
+                body["model"] = self.http.deployment
             addressed = view(body, _Addressed)
             model, stream = addressed.model, bool(addressed.stream)
         return Incoming(model, stream, body, raw, self.http.headers, adjusted)
@@ -139,9 +141,10 @@ class Ready(Health):
 
 
 class UnknownEndpoint(AsyncAPIView):
+    meant = ""  # the endpoint with which the path ends, if any
+
     def wrong_method(self) -> Problem:
-        return Problem(
-            Category.UNKNOWN_ENDPOINT,
-            f"There is no endpoint at {self.http.path[:200]}. The base URL ends in /v1 for OpenAI clients, "
-            "and has no path for Anthropic and Gemini clients.",
-        )
+        message = f"Turnout does not have the endpoint {self.http.path[:200]}."
+        if self.meant:
+            message += f" If {self.meant[:200]} was meant, the base URL needs only the gateway's address, and /v1."
+        return Problem(Category.UNKNOWN_ENDPOINT, message)

@@ -186,7 +186,7 @@ def test_a_key_may_use_only_its_models_and_learns_of_no_others(gateway):
 
 def test_other_paths_and_methods_get_json_errors(gateway):
     http, url = http_client(), gateway.url
-    assert said(http.post(f"{url}/chat/completions")) == (404, "unknown_endpoint")
+    assert said(http.post(f"{url}/v1/fine_tuning/jobs")) == (404, "unknown_endpoint")
     assert said(http.get(f"{url}/v1/chat/completions")) == (405, "method_not_allowed")
     assert http.get(f"{url}/v1/responses").status_code == 426
     assert [http.get(f"{url}/{path}").json() for path in ("health", "ready")] == [{"status": "ok"}, {"status": "ready"}]
