@@ -5,7 +5,7 @@ from combos.plan import Candidate
 from combos.policy import rules_out
 from combos.router import Router
 from providers.failures.failure import Blame, Failure
-from providers.health.tracker import Hold
+from providers.health.holds import Hold
 from providers.upstream import Upstream
 from providers.wire.errors import Category
 
@@ -13,14 +13,14 @@ TIMER_SLACK = 0.005  # a sleep may end a moment early, and a stated wait must no
 
 
 class CandidateQueue:
-    def __init__(self, router: Router, outcome: Outcome, max_wait: float) -> None:
+    def __init__(self, router: Router, outcome: Outcome, max_wait: float, key: str) -> None:
         self.taken: list[Upstream] = []
         self._waiting, self._passed_over = list(outcome.plan.candidates), outcome.passed_over
-        self._hold_on, self._clock, self._traffic = router.health.hold_on, router.clock, router.traffic
+        self._health, self._clock, self._traffic, self._key = router.health, router.clock, router.traffic, key
         self._started, self._may_wait = self._clock.now(), max_wait
         # At once, so that the next request is planned with the next turn.
         self._turns_taken = set(self._waiting[0].rotations)
-        self._traffic.take_turns(self._turns_taken)
+        self._traffic.take_turns(self._turns_taken, key)
 
     async def next(self) -> Candidate | None:
         """The next target to try, or None.
@@ -73,6 +73,9 @@ class CandidateQueue:
             return causes, None
         return causes, max(min(hold.until for hold in holds.values()) - self._clock.now(), 0)
 
+    def _hold_on(self, upstream: Upstream) -> Hold | None:
+        return self._health.hold_on(upstream, self._key)
+
     def _may_try_despite(self, hold: Hold) -> bool:
         """Whether a held target may be a last resort. Not if it stated a wait, or failed during this request."""
         just_now = bool(self.taken) and self._started <= hold.since and self._clock.now() < hold.until
@@ -82,7 +85,7 @@ class CandidateQueue:
         self._waiting.remove(candidate)
         self.taken.append(candidate.upstream)
         if candidate.rotations:
-            self._traffic.take_turns(set(candidate.rotations) - self._turns_taken)
+            self._traffic.take_turns(set(candidate.rotations) - self._turns_taken, self._key)
             self._turns_taken.update(candidate.rotations)
         return candidate
 

@@ -28,7 +28,7 @@ class AttemptLoop:
             raise no_candidates(outcome.plan.left_out)
         self.router, self.settings, self.job, self.outcome = router, settings, job, outcome
         self.key = key  # the name of the calling API key
-        self._queue = CandidateQueue(router, outcome, settings.max_wait)
+        self._queue = CandidateQueue(router, outcome, settings.max_wait, key)
         self._causes: dict[str, Failure] = {}  # each target's last
         self._relay: Relay | None = None
         self._lease = lease
@@ -122,7 +122,7 @@ class AttemptLoop:
         attempt, upstream = RoutedAttempt(call, why, repair, self.router.loop), call.upstream
         health, traffic = self.router.health, self.router.traffic
         self.outcome.attempts.append(attempt)
-        observation = health.begin(upstream)
+        observation = health.begin(upstream, self.key)
         traffic.began(upstream.name)
         try:
             relay = self._relay_for(observation)
@@ -133,7 +133,7 @@ class AttemptLoop:
                 health.failed(observation, failure, self.job.prompt_id() if failure.blame is Blame.EMPTY else None)
         finally:
             health.end(observation)
-            traffic.ended(upstream.name, attempt.seconds_to_first_token)
+            traffic.ended(upstream.name, self.key, attempt.seconds_to_first_token)
         return attempt
 
     def _relay_for(self, observation: Observation) -> Relay | None:

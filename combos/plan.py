@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from combos.models import Combo
 from combos.routes import Member, Route
 from combos.traffic import Traffic
-from providers.health.tracker import Hold
+from providers.health.holds import Hold
 from providers.upstream import Upstream
 from providers.wire.errors import Category, Problem
 from providers.wire.events import Usage
@@ -16,6 +16,7 @@ from providers.wire.events import Usage
 EXPLORATION = 0.05
 TYPICAL_OUTPUT_TOKENS = 1000
 Strategy = Combo.Strategy
+HoldOn = Callable[[Upstream, str], Hold | None]
 
 
 @dataclass
@@ -59,7 +60,7 @@ class _Group:
         return next((each for each in self.candidates if not each.hold), self.candidates[0]).upstream
 
 
-def plan(route: Route, need: Need, hold_on: Callable[[Upstream], Hold | None], traffic: Traffic) -> Plan:
+def plan(route: Route, need: Need, hold_on: HoldOn, traffic: Traffic) -> Plan:
     planner = _Planner(need, hold_on, traffic)
     candidates = preferred = planner.order(route)
     if len(preferred) > 1:
@@ -68,7 +69,7 @@ def plan(route: Route, need: Need, hold_on: Callable[[Upstream], Hold | None], t
 
 
 class _Planner:
-    def __init__(self, need: Need, hold_on: Callable[[Upstream], Hold | None], traffic: Traffic) -> None:
+    def __init__(self, need: Need, hold_on: HoldOn, traffic: Traffic) -> None:
         self.need, self.hold_on, self.traffic = need, hold_on, traffic
         self.left_out: dict[str, Problem] = {}
         self.seen: set[Route] = set()
@@ -111,7 +112,7 @@ class _Planner:
             self.left_out[upstream.name] = obstacle
         else:
             too_small = self.need.input_tokens > (upstream.context_window or math.inf)
-            return Candidate(upstream, hold=self.hold_on(upstream), too_small=too_small)
+            return Candidate(upstream, hold=self.hold_on(upstream, self.need.key), too_small=too_small)
         return None
 
     def balance(self, route: Route, groups: list[_Group], seed: bytes, pinned: str | None) -> list[_Group]:
@@ -140,7 +141,8 @@ class _Planner:
         traffic, need = self.traffic, self.need
         match route.settings.strategy:
             case Strategy.ROUND_ROBIN:
-                places = {id(group): (at - traffic.turns[route.name]) % len(groups) for at, group in enumerate(groups)}
+                turn = traffic.turn(route.name, need.key)
+                places = {id(group): (at - turn) % len(groups) for at, group in enumerate(groups)}
                 return lambda group: places[
                     id(group)
                 ], lambda group: "later in turn" if places[id(group)] else "next in turn"
@@ -175,7 +177,7 @@ class _Planner:
 
     def slowness(self, group: _Group) -> float:
         """The recent time to first token. It is 0 for an untimed target, which then goes first and gets timed."""
-        return self.traffic.first_token.get(group.best.name, 0)
+        return self.traffic.first_token(group.best.name, self.need.key)
 
     def cost(self, group: _Group) -> float:
         output = min(self.need.max_output_tokens or TYPICAL_OUTPUT_TOKENS, TYPICAL_OUTPUT_TOKENS)

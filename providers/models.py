@@ -320,14 +320,17 @@ class Cooldown(HoldRow):
 
 
 class Lockout(HoldRow):
-    """Holds one model on one connection."""
+    """Holds one model on one connection, for every client key or for one."""
 
     connection = models.ForeignKey(Connection, models.CASCADE)
     model = models.CharField(max_length=200)
+    key = models.CharField(
+        max_length=200, blank=True, default="", help_text="The one client key that it holds. Empty for every key."
+    )
 
     class Meta:
         ordering = ["-until"]
-        constraints = [models.UniqueConstraint(fields=["connection", "model"], name="one_lockout_per_model")]
+        constraints = [models.UniqueConstraint(fields=["connection", "model", "key"], name="one_lockout_per_key")]
 
     def __str__(self) -> str:
-        return f"{self.connection}/{self.model}"
+        return f"{self.connection}/{self.model}" + (f" for the key {self.key}" if self.key else "")

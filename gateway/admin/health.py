@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from django.db.models import QuerySet
+from django.template.defaultfilters import pluralize
 
 from combos.models import Combo
 from gateway.templatetags.figures import time_left
@@ -27,9 +28,9 @@ def with_holds(connections: QuerySet[Connection]) -> QuerySet[Connection]:
 
 def of_connection(connection: Connection) -> State:
     state = _of_model(connection, None)
-    locked = [lockout.model for lockout in connection.lockout_set.all() if time_left(lockout.until)]
+    locked = [lockout for lockout in connection.lockout_set.all() if time_left(lockout.until)]
     if state is READY and locked:
-        return State(f"{len(locked)} locked out", "warn", ", ".join(locked))
+        return State(f"{len({lockout.model for lockout in locked})} locked out", "warn", ", ".join(map(str, locked)))
     return state
 
 
@@ -57,10 +58,14 @@ def _of_target(target: str, connections: list[Connection]) -> State:
 def _of_model(connection: Connection, model: str | None) -> State:
     if not connection.enabled:
         return State("Disabled", "plain", "The connection is switched off.")
-    holds: list[HoldRow] = [lockout for lockout in connection.lockout_set.all() if lockout.model == model]
+    lockouts = [lockout for lockout in connection.lockout_set.all() if lockout.model == model]
+    holds: list[HoldRow] = [lockout for lockout in lockouts if not lockout.key]
     holds += [connection.cooldown] if hasattr(connection, "cooldown") else []
     if not holds:
-        return READY
+        reasons = [f"{each.key}: {each.reason}" for each in lockouts if time_left(each.until)]
+        return (
+            State(f"Held for {len(reasons)} key{pluralize(reasons)}", "warn", " ".join(reasons)) if reasons else READY
+        )
     hold = max(holds, key=lambda hold: hold.until)
     if left := time_left(hold.until):
         return State(f"Held for {left}", "bad", hold.reason)

@@ -26,6 +26,7 @@ class HoldFilter(filters.FilterSet):  # type: ignore[misc]
 
 class LockoutFilter(HoldFilter):
     model = filters.CharFilter()
+    key = filters.CharFilter()
 
 
 class Holds(mixins.ListModelMixin, mixins.RetrieveModelMixin, mixins.DestroyModelMixin, Resource[M]):

@@ -24,6 +24,7 @@ from gateway.runtime.snapshot import Key
 from providers.attempt import Attempt, Timeouts
 from providers.buffers import Lease
 from providers.call import FORWARDED_HEADERS, count_reply, obstacle, token_count
+from providers.failures.quotes import traceback_without_values
 from providers.targets import MAX_TARGET_NAME
 from providers.upstream import Upstream
 from providers.wire.errors import Category, InvalidRequest, Problem
@@ -228,7 +229,7 @@ class Exchange:
 def as_problem(error: Exception) -> Problem:
     if isinstance(error, Problem):
         return error
-    logger.error("A request failed on a fault of the gateway's own.", exc_info=error)
+    logger.error("A request failed on a fault of the gateway's own.\n%s", traceback_without_values(error))
     return Problem(Category.GATEWAY_ERROR, "The gateway failed on this request. Its log has the cause.")
 
 

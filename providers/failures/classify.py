@@ -84,7 +84,7 @@ def classify(status: int, headers: Mapping[str, str], payload: object, source: S
     message, code = redact(message, source.secrets), redact(own_code[:100], source.secrets) if own_code else None
     may_quote_output = in_reply or status >= 500 or blame is Blame.CHANCE
     stored = sent.opening_of(message) if may_quote_output else sent.removed_from(message)
-    if code:
+    if code and may_quote_output:
         stored = f"{stored} ({sent.removed_from(code)})".lstrip()
     if not message or not objects or (status in (404, 405) and blame is not Blame.REQUEST):  # a wrong base URL?
         message, stored = (f"{source.url} answered {status}{': ' if text else ''}{text}" for text in (message, stored))

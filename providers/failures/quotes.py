@@ -7,6 +7,7 @@ The caller gets an error whole. The log and the holds get what is left here:
 """
 
 import re
+import traceback
 from collections.abc import Iterable
 from functools import cached_property
 from itertools import groupby
@@ -18,6 +19,7 @@ GAP = "[…]"
 MAX_STORED = 600  # characters of an upstream's text
 MAX_SEARCHED_BYTES = 256 * 1024  # a larger request is taken to hold every word, which costs no time
 _MAX_CLAUSE = 120
+_MAX_CAUSES = 5
 _PHRASE = 3  # so many words in a row are a quotation, however common each is
 _QUOTED_INPUT = re.compile(r"""(["']input["']|\binput_value|\b(on|for|with) (input|prompt)) ?[:=].*""", re.DOTALL)
 _LITERAL = re.compile(r"""(?:\bb|(?<!\w))(?:'(?:\\.|[^'\\])*(?:'|\\?\Z)|"(?:\\.|[^"\\])*(?:"|\\?\Z))""", re.DOTALL)
@@ -97,6 +99,18 @@ class Sent:
 def without_literals(message: str) -> str:
     """One of the gateway's own messages, without the values that it shows in quotation marks."""
     return _LITERAL.sub(lambda literal: literal[0] if literal[0].strip("'\"") in VOCABULARY else GAP, message)
+
+
+def traceback_without_values(error: BaseException) -> str:
+    """The frames and types of an exception and of its causes. Their messages are left out, as they show values."""
+    lines: list[str] = []
+    link: BaseException | None = error
+    for _ in range(_MAX_CAUSES):
+        if link:
+            frames = "".join(traceback.format_tb(link.__traceback__))
+            lines.insert(0, f"Traceback (most recent call last):\n{frames}{type(link).__qualname__}")
+            link = link.__cause__ or link.__context__
+    return "\n".join(lines)
 
 
 def _prose(message: str) -> str:

@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 from django.db import transaction
 from django.utils import timezone
 
-from providers.health.tracker import Change, Hold, HoldKey
+from providers.health.holds import EVERY_KEY, EVERY_MODEL, Change, Hold, HoldKey
 from providers.models import Connection, Cooldown, HoldRow, Lockout, Revision
 from providers.readable import RowReader
 from providers.wire.errors import Category
@@ -16,9 +16,13 @@ FORGOTTEN_AFTER = timedelta(hours=1)  # past its end with no trial: nobody calls
 
 def load_holds() -> dict[HoldKey, Hold]:
     read = RowReader().read
-    cooldowns = read(Cooldown.objects.select_related("connection"), lambda row: ((row.connection.name, ""), _hold(row)))
+    cooldowns = read(
+        Cooldown.objects.select_related("connection"),
+        lambda row: (((row.connection.name, EVERY_MODEL), EVERY_KEY), _hold(row)),
+    )
     lockouts = read(
-        Lockout.objects.select_related("connection"), lambda row: ((row.connection.name, row.model), _hold(row))
+        Lockout.objects.select_related("connection"),
+        lambda row: (((row.connection.name, row.model), row.key), _hold(row)),
     )
     return dict(cooldowns + lockouts)
 
@@ -27,12 +31,12 @@ def load_holds() -> dict[HoldKey, Hold]:
 def save_holds(changes: Mapping[HoldKey, Change]) -> None:
     # First, because it locks the counter: processes then write one at a time, and each reloads the outcome.
     Revision.bump(Revision.HOLDS)
-    for (name, model), (hold, cleared, updated_at) in changes.items():
+    for ((name, model), whom), (hold, cleared, updated_at) in changes.items():
         # A connection that was edited meanwhile is no longer the one that failed.
         connection = Connection.objects.filter(name=name, updated_at=updated_at).first()
         if connection is None:
             continue
-        manager, key = (Lockout.objects, {"model": model}) if model else (Cooldown.objects, {})
+        manager, key = (Lockout.objects, {"model": model, "key": whom}) if model else (Cooldown.objects, {})
         rows = manager.filter(connection=connection, **key)
         if cleared:
             rows.filter(since__lte=_moment(hold.since)).delete()

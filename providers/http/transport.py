@@ -25,10 +25,15 @@ IDLE_SECONDS = 3
 STALE_WITHIN_SECONDS = 0.5
 
 _on_used_connection: ContextVar[bool] = ContextVar("on_used_connection")
+_UNREACHED = aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError, aiohttp.ClientHttpProxyError
 
 
 class OutOfSockets(httpx.TransportError):
     """This process has no file descriptor left, which is no upstream's fault."""
+
+
+class NoAnswer(httpx.ConnectError):
+    """The upstream took the connection and then dropped it, which the request itself may have caused."""
 
 
 class ProviderTransport(httpx.AsyncBaseTransport):
@@ -57,7 +62,8 @@ class ProviderTransport(httpx.AsyncBaseTransport):
         except (aiohttp.ClientError, OSError) as error:
             if getattr(error, "errno", None) in (errno.EMFILE, errno.ENFILE):
                 raise OutOfSockets("the gateway has no file descriptors left") from None
-            raise httpx.ConnectError(_describe(error)) from None
+            unreached = isinstance(error, _UNREACHED)
+            raise (httpx.ConnectError if unreached else NoAnswer)(_describe(error)) from None
 
     async def aclose(self) -> None:
         await self._pooled.close()

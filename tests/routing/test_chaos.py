@@ -96,6 +96,6 @@ def test_each_caller_gets_the_right_whole_answer_or_a_clear_error_and_nothing_is
     assert outcomes["broke off"] > 0
     assert gateway.logged() == REQUESTS
     router = gateway.node.router
-    assert (router.traffic.in_flight, router.health.trials, len(gateway.node.deduplicator)) == ({}, set(), 0)
+    assert (router.traffic.in_flight, router.health.trials, len(gateway.node.deduplicator)) == ({}, {}, 0)
     assert gateway.run(tasks()) <= tasks_before
     wait_until(lambda: upstream.in_flight == upstream.open_connections == 0, timeout=10)

@@ -50,7 +50,7 @@ def test_a_lasting_rate_limit_with_no_hint_backs_off(gateway, upstream, sdk):
     upstream.script(Error(429), model="first")
     for wait in (3, 6, 12):
         assert sdk.say("smart").text == sdk.say("smart").text == ANSWER
-        hold = gateway.holds()["a"]
+        hold = gateway.holds()["a/first"]
         assert (hold.until - hold.since).total_seconds() == pytest.approx(wait, abs=0.01)
         gateway.clock.advance(wait)
     assert called(upstream) == ["first", "second", "second"] * 3

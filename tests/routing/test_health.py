@@ -29,7 +29,7 @@ def seconds(hold):
         (Error(401), "a", 1800, "provider_authentication"),
         (Error(429, code="insufficient_quota"), "a", 1800, "provider_out_of_credit"),
         (Reply("x", fault=Fail(error=Error(429, code="insufficient_quota"))), "a", 1800, "provider_out_of_credit"),
-        (Error(429), "a", 3, "provider_rate_limit"),
+        (Error(429), "a/first", 3, "provider_rate_limit"),
         (Error(429, headers={"retry-after": "45"}), "a", 45, "provider_rate_limit"),
         (Error(404, code="model_not_found"), "a/first", 30, "provider_invalid_model"),
         (Error(403, "Project does not have access to model first"), "a/first", 30, "provider_invalid_model"),
@@ -46,7 +46,9 @@ def test_one_such_failure_holds_the_right_thing(gateway, upstream, chat, answer,
     assert called(upstream) == ["first", "second", "second"]
 
 
-@pytest.mark.parametrize(("answer", "held"), [(Error(500), "a/first"), (Raw(b"{nonsense"), "a/first"), (Reset(), "a")])
+@pytest.mark.parametrize(
+    ("answer", "held"), [(Error(500), "a/first"), (Raw(b"{nonsense"), "a/first"), (Reset(), "a/first")]
+)
 def test_an_outage_holds_only_after_three_in_a_row(gateway, upstream, chat, answer, held):
     gateway.route(upstream, TWO, retries=0)
     closing = {"connection": "close"}  # so that no reset is taken for a stale keep-alive connection
@@ -184,7 +186,7 @@ def test_failures_that_arrive_together_raise_the_level_once(gateway, upstream, c
         wait_until(lambda: upstream.in_flight == 6)
         gate.set()
     assert {reply.result().status_code for reply in replies} == {200}
-    assert seconds(gateway.holds()["a"]) == 3
+    assert seconds(gateway.holds()["a/first"]) == 3
 
 
 def test_one_request_goes_through_as_a_trial(gateway, upstream, chat):

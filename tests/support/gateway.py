@@ -142,7 +142,7 @@ class Gateway:
 
     def holds(self):
         self.sync()
-        return {str(row): row for model in (Cooldown, Lockout) for row in model.objects.all()}
+        return {str(row).partition(" ")[0]: row for model in (Cooldown, Lockout) for row in model.objects.all()}
 
     async def _idle(self):
         if requests := self._server.server_state.tasks:

@@ -78,6 +78,7 @@ class CooldownPage(HoldPage):
 class LockoutPage(HoldPage):
     intro = (
         "A lockout holds one model on one connection: it is unknown there, rate-limited, or keeps failing. "
-        "The connection's other models still serve. It ends by itself."
+        "The connection's other models still serve. If the requests may be at fault, it holds only the client key "
+        "that sent them, until a second key meets the same failure. It ends by itself."
     )
     when_empty = "No model is held"
