@@ -1,5 +1,9 @@
 """The targets that one request has yet to try. Health is read again at each turn, as it may change after planning."""
 
+import math
+from collections.abc import Collection
+
+from combos.gate import Gate, NoRoom, TargetFull
 from combos.outcome import Outcome
 from combos.plan import Candidate
 from combos.policy import rules_out
@@ -13,11 +17,14 @@ TIMER_SLACK = 0.005  # a sleep may end a moment early, and a stated wait must no
 
 
 class CandidateQueue:
-    def __init__(self, router: Router, outcome: Outcome, max_wait: float, key: str) -> None:
+    def __init__(self, router: Router, outcome: Outcome, max_wait: float, key: str, gate: Gate) -> None:
         self.taken: list[Upstream] = []
         self._waiting, self._passed_over = list(outcome.plan.candidates), outcome.passed_over
         self._health, self._clock, self._traffic, self._key = router.health, router.clock, router.traffic, key
         self._started, self._may_wait = self._clock.now(), max_wait
+        self._gate, self._attempts = gate, outcome.attempts
+        self._full: dict[Candidate, TargetFull] = {}  # those to skip until there may be room
+        self._place = 0  # where the one that was taken last stood
         # At once, so that the next request is planned with the next turn.
         self._turns_taken = set(self._waiting[0].rotations)
         self._traffic.take_turns(self._turns_taken, key)
@@ -27,26 +34,49 @@ class CandidateQueue:
 
         That is the first with no hold. If all are held, it is the one whose hold ends first among those that the
         gateway itself imposed. If only upstreams' own waits remain, it sleeps for the shortest, within `max_wait`.
+        A target that is only full is healthy, so it is waited for before a held one is tried.
         """
         while True:
             held: list[tuple[Candidate, Hold]] = []
             for candidate in self._waiting:
+                if candidate in self._full:
+                    continue
                 if (hold := self._hold_on(candidate.upstream)) is None:
                     return self._take(candidate)
                 held.append((candidate, hold))
                 self._passed_over[candidate.upstream.name] = hold.summary
             held.sort(key=lambda pair: pair[1].until)
+            wait = next((hold.until - self._clock.now() for _, hold in held if hold.binding), math.inf)
+            if self._full and await self.wait_for_room(list(self._full.values()), wait):
+                self._full.clear()
+                continue
             if last_resort := next((candidate for candidate, hold in held if self._may_try_despite(hold)), None):
                 return self._take(last_resort)
-            wait = next((hold.until - self._clock.now() for _, hold in held if hold.binding), None)
-            if wait is None or wait > self._may_wait:
+            if wait > self._may_wait:
                 return None
             self._may_wait -= wait
             await self._clock.sleep(wait + TIMER_SLACK)
+            self._full.clear()
+
+    async def wait_for_room(self, refusals: Collection[NoRoom], at_most: float = math.inf) -> bool:
+        """Waits until it is worth asking for admission again. False if what is left of `max_wait` is too little."""
+        waited = await self._gate.wait(refusals, min(self._may_wait, at_most))
+        self._may_wait -= waited or 0
+        return waited is not None
+
+    def put_back(self, candidate: Candidate, full: TargetFull | None = None) -> None:
+        """Returns the target that was taken last to its place, since it could not be called after all."""
+        self._waiting.insert(self._place, candidate)
+        if not self._attempts:
+            self.taken.pop()
+        if full:
+            self._full[candidate] = full
+            self._passed_over[candidate.upstream.name] = full.summary
 
     def leave(self, candidate: Candidate, failure: Failure) -> None:
         """Moves on from a target that failed, and drops those that would fail in the same way."""
         failed = candidate.upstream
+        self._full.clear()  # time has passed
         for other in [other for other in self._waiting if rules_out(failure, failed, other.upstream)]:
             self._waiting.remove(other)
             self._passed_over[other.upstream.name] = f"it would fail as {failed.name} did"
@@ -65,13 +95,15 @@ class CandidateQueue:
         return bool(self._hold_on(upstream)) and not all(self._hold_on(other.upstream) for other in self._waiting)
 
     def holds(self) -> tuple[dict[str, Failure], float | None]:
-        """The cause of each target's hold; and, if all are held, the seconds until one is free."""
+        """Why each held or full target is so; and, if that is all of them, the seconds until one is free."""
         upstreams = {each.name: each for each in (*(candidate.upstream for candidate in self._waiting), *self.taken)}
         holds = {name: hold for name, upstream in upstreams.items() if (hold := self._hold_on(upstream))}
         causes = {name: _cause_of(hold) for name, hold in holds.items()}
-        if len(holds) < len(upstreams):
-            return causes, None
-        return causes, max(min(hold.until for hold in holds.values()) - self._clock.now(), 0)
+        waits = {name: max(hold.until - self._clock.now(), 0) for name, hold in holds.items()}
+        for candidate, full in self._full.items():
+            causes[candidate.upstream.name] = Failure(Blame.RATE_LIMIT, full.category, f"not called, as {full.summary}")
+            waits[candidate.upstream.name] = full.wait
+        return causes, min(waits.values()) if len(waits) == len(upstreams) else None
 
     def _hold_on(self, upstream: Upstream) -> Hold | None:
         return self._health.hold_on(upstream, self._key)
@@ -82,7 +114,8 @@ class CandidateQueue:
         return not hold.binding and not just_now
 
     def _take(self, candidate: Candidate) -> Candidate:
-        self._waiting.remove(candidate)
+        self._place = self._waiting.index(candidate)
+        del self._waiting[self._place]
         self.taken.append(candidate.upstream)
         if candidate.rotations:
             self._traffic.take_turns(set(candidate.rotations) - self._turns_taken, self._key)

@@ -4,6 +4,7 @@ import math
 from contextlib import suppress
 
 from combos.candidate_queue import TIMER_SLACK, CandidateQueue
+from combos.gate import Gate, NoRoom, TargetFull
 from combos.job import Job
 from combos.models import Combo
 from combos.outcome import Outcome, RoutedAttempt, Why
@@ -23,12 +24,15 @@ from providers.wire.errors import Problem
 class AttemptLoop:
     """Takes one request through the targets of its plan, and writes what happens into its outcome."""
 
-    def __init__(self, router: Router, settings: Combo, job: Job, outcome: Outcome, key: str, lease: Lease) -> None:
+    def __init__(
+        self, router: Router, settings: Combo, job: Job, outcome: Outcome, key: str, lease: Lease, gate: Gate
+    ) -> None:
         if not outcome.plan.candidates:
             raise no_candidates(outcome.plan.left_out)
         self.router, self.settings, self.job, self.outcome = router, settings, job, outcome
         self.key = key  # the name of the calling API key
-        self._queue = CandidateQueue(router, outcome, settings.max_wait, key)
+        self._gate = gate
+        self._queue = CandidateQueue(router, outcome, settings.max_wait, key, gate)
         self._causes: dict[str, Failure] = {}  # each target's last
         self._relay: Relay | None = None
         self._lease = lease
@@ -66,6 +70,8 @@ class AttemptLoop:
             except Problem as problem:
                 self._causes[upstream.name] = Failure.of_request(problem)
                 self.outcome.passed_over[upstream.name] = problem.message
+                return None
+            if not await self._admit(candidate, call, why):
                 return None
             attempt = await self._attempt(call, why, repairs[-1] if why is Why.REPAIR else None)
             failure = attempt.failure
@@ -107,6 +113,25 @@ class AttemptLoop:
                         return repair
         return None
 
+    async def _admit(self, candidate: Candidate, call: Call, why: Why) -> bool:
+        """Reserves what a call may use. Otherwise puts its target back in the queue, or raises the key's refusal."""
+        while True:
+            try:
+                await self._gate.admit(call)
+            except TargetFull as full:
+                # A repair or a reask is meant for this target. Any other call may go to the next.
+                if why not in (Why.REPAIR, Why.REASK) or not await self._queue.wait_for_room([full]):
+                    self._queue.put_back(candidate, full)
+                    return False
+            except NoRoom as refusal:
+                if not await self._queue.wait_for_room([refusal]):
+                    raise
+            else:
+                return True
+            if self._queue.stated_wait(call.upstream):  # another request has been told to wait meanwhile
+                self._queue.put_back(candidate)
+                return False
+
     async def _wait_to_retry(self, upstream: Upstream, failure: Failure, retries: RetryState) -> bool:
         # The last attempt is kept for another target, if there is one.
         if self._attempts_left <= self._queue.has_fallback():
@@ -124,6 +149,7 @@ class AttemptLoop:
         self.outcome.attempts.append(attempt)
         observation = health.begin(upstream, self.key)
         traffic.began(upstream.name)
+        attempt.on_headers = self._gate.note_headers
         try:
             relay = self._relay_for(observation)
             await attempt.run(self.router.transport, self._timeouts(), self.job.checks, relay, self._lease)
@@ -132,6 +158,7 @@ class AttemptLoop:
             elif self.job.marks_health(failure):
                 health.failed(observation, failure, self.job.prompt_id() if failure.blame is Blame.EMPTY else None)
         finally:
+            self._gate.release(attempt)
             health.end(observation)
             traffic.ended(upstream.name, self.key, attempt.seconds_to_first_token)
         return attempt

@@ -74,6 +74,7 @@ class Attempt:
         self._lease: Lease | None = None
         self._heard = self.started  # when the upstream last sent anything
         self._sending = False
+        self.on_headers: Callable[[Attempt, httpx.Headers], None] | None = None  # of a reply that is no error
 
     async def run(
         self,
@@ -108,6 +109,8 @@ class Attempt:
                     deadline.move(math.inf)
                     body = await client.read_up_to(response, MAX_ERROR_BYTES, min(ERROR_BODY_SECONDS, timeouts.whole))
                     return self.fail(classify_body(status, response.headers, body, self._source()))
+                if self.on_headers:
+                    self.on_headers(self, response.headers)
                 if call.convert:
                     return self._convert(await self._read_whole(response))
                 await self._read(response, deadline, start, timeouts, relay)
@@ -130,6 +133,7 @@ class Attempt:
         call.body, call.translator, protocol = b"", None, call.upstream.account.protocol
         self.decoder = protocol.decoder(old.issuer, old.model)
         self.decoder.id, self.decoder.usage, self.decoder.size = old.id, old.usage, old.size
+        self.decoder.reported_usage, self.decoder.service_tier = old.reported_usage, old.service_tier
         self.reader = ReplyReader(protocol, self.decoder, None)
         if self._lease and self.verdict is not Verdict.INVALID_OUTPUT:  # which lives on in the transcript
             self._lease.shrink_to(self._lease.size - self.leased)
@@ -226,6 +230,7 @@ class Attempt:
             if reply.get("error"):
                 raise UpstreamError(reply)
             converted, self.decoder.usage = self.call.convert(reply)
+            self.decoder.reported_usage = reply.get("usage")
         except UNREADABLE:
             raise Garbled("the reply is not in the protocol's shape") from None
         self.reader.body = body if converted is None else dumps(converted)

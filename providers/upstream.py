@@ -114,6 +114,10 @@ class Upstream:
         return self.pricing.price
 
     @cached_property
+    def is_limited(self) -> bool:
+        return any(map(any, self.limits))
+
+    @cached_property
     def issuer(self) -> str:
         """The name under which this upstream's reasoning state is sealed, so that only it gets that state back."""
         return f"{self.account.protocol.name}:{self.name}"

@@ -20,7 +20,7 @@ local function add_up(hash, since)
   for i = 1, #fields, 2 do
     local report = cjson.decode(fields[i + 1])
     if fields[i] == process then use.mine = report end
-    if report.lease + linger < now then
+    if math.abs(now - report.lease) > linger then -- long dead, or from before the clock was set back
       redis.call('HDEL', hash, fields[i])
     else
       use.requests, use.tokens = use.requests + recent(report.requests), use.tokens + recent(report.tokens)
@@ -47,6 +47,7 @@ end
 local function fits(ask, use)
   return (not ask.max_requests or use.requests < ask.max_requests)
     and (not ask.max_tokens or ask.input_tokens == 0 or use.tokens + ask.input_tokens <= ask.max_tokens)
+    and (not ask.max_in_flight or use.in_flight < ask.max_in_flight)
     and (not ask.max_usd or use.spent + math.max(use.reserved, use.in_flight * use.overrun) < ask.max_usd)
 end
 

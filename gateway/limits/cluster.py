@@ -16,9 +16,10 @@ from typing import Any
 
 import msgspec
 
+from combos.gate import NoRoom, TargetFull
 from gateway.limits import window
 from gateway.limits.demand import Ask
-from gateway.limits.local import BudgetReserved, Limits, Reservation, Use, ceiling, refusal, too_soon
+from gateway.limits.local import Limits, Reservation, Use, ceiling, refusal, too_soon
 from gateway.limits.reports import Report, add_up
 from gateway.limits.scopes import Scope
 from gateway.limits.spend import period_starts
@@ -66,8 +67,8 @@ class Cluster:
         """Reserves in every scope across all processes, or raises a Problem."""
         try:
             return await self._ask(asks)
-        except BudgetReserved:
-            if any(self._limits.uses[scope].in_flight for scope in _scopes(asks)):
+        except NoRoom as refused:
+            if isinstance(refused, TargetFull) or any(self._limits.uses[scope].in_flight for scope in _scopes(asks)):
                 raise
         # A client's next request can get here before Redis has heard that its last one, in another process, ended.
         await asyncio.sleep(SETTLING_SECONDS)
@@ -158,8 +159,9 @@ class Cluster:
                 waiter.answer.set_result(self._limits.grant(waiter.asks, now))
             else:
                 ask = waiter.asks[refused_by - 1]
-                problem = refusal(ask, *everyone(ask.allowance.scope, ask.allowance.budget_period), now)
-                waiter.answer.set_result(problem or too_soon(f"This {ask.allowance.scope.kind} is at its limit."))
+                scope = ask.allowance.scope
+                problem = refusal(ask, *everyone(scope, ask.allowance.budget_period), now)
+                waiter.answer.set_result(problem or too_soon(scope, f"This {scope.kind} is at its limit.", 1))
 
     def _go_alone(self, sent: list[_Waiter]) -> None:
         self.alone, unsent, self._waiting = True, self._waiting, []
@@ -183,7 +185,8 @@ def _for_script(ask: Ask, scope: int, now: float) -> dict[str, object]:
         input_tokens=ask.input_tokens,
         tokens=ask.tokens,
         usd=ask.usd or 0.0,
-        max_requests=allowance.requests_per_minute,
+        max_requests=allowance.requests_per_minute if ask.requests else None,
+        max_in_flight=allowance.max_concurrency,
         max_tokens=allowance.tokens_per_minute,
         max_usd=None if budget is None else ceiling(budget),
         since=period_starts(now)[allowance.budget_period],

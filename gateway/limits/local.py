@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from combos.gate import NoRoom, TargetFull
 from gateway.limits.demand import Ask
-from gateway.limits.scopes import Allowance, Period, Scope
+from gateway.limits.scopes import CONNECTION, MODEL, Allowance, Period, Scope
 from gateway.limits.spend import Spend, period_starts
 from gateway.limits.window import Window
 from providers.wire.errors import Category, Problem
@@ -37,14 +38,10 @@ class Use:
 
 
 class Reservation(NamedTuple):
-    """What an admitted request was given, and must release when it ends."""
+    """What an admitted attempt was given, and must release when it ends."""
 
-    second: int = 0
-    asks: Sequence[Ask] = ()
-
-
-class BudgetReserved(Problem):
-    """A refusal for which only requests in flight are to blame."""
+    second: int
+    asks: Sequence[Ask]
 
 
 class Limits:
@@ -72,7 +69,7 @@ class Limits:
         for ask in asks:
             use = self.uses[ask.allowance.scope]
             if ask.allowance.requests_per_minute:
-                use.requests.add(second, 1)
+                use.requests.add(second, ask.requests)
             use.tokens.add(second, ask.tokens)
             use.reserved_usd += ask.usd or 0.0
             use.in_flight += 1
@@ -107,25 +104,31 @@ def refusal(ask: Ask, use: Use, spent: float, now: float) -> Problem | None:
     if budget is not None and spent >= ceiling(budget):
         message = f"This {who} has spent {_usd(spent)} of its budget of {_usd(budget)}."
         return Problem(Category.BUDGET_EXCEEDED, f"{message} {_RENEWAL[allowance.budget_period]}")
-    for_requests = use.requests.wait_for(1, allowance.requests_per_minute, now)
+    for_requests = use.requests.wait_for(ask.requests, allowance.requests_per_minute, now)
     for_tokens = use.tokens.wait_for(ask.input_tokens, allowance.tokens_per_minute, now)
     if for_requests > for_tokens:
         message = f"This {who} has used its requests per minute ({allowance.requests_per_minute:,})."
-        return too_soon(message, for_requests)
+        return too_soon(allowance.scope, message, for_requests)
     if for_tokens:
         used, limit = use.tokens.total(now), allowance.tokens_per_minute
         message = f"This {who} has used or reserved {used:,} of its {limit:,} tokens a minute, leaving too few."
-        return too_soon(message, for_tokens)
+        return too_soon(allowance.scope, message, for_tokens, in_flight=use.in_flight > 0)
+    if allowance.max_concurrency and use.in_flight >= allowance.max_concurrency:
+        message = f"This {who} has as many requests in flight as it may ({allowance.max_concurrency:,})."
+        return too_soon(allowance.scope, message, RESERVED_RETRY_SECONDS, in_flight=True)
     if budget is not None and spent + use.at_stake_usd >= ceiling(budget):
         message = (
             f"This {who}'s requests in flight could cost the {_usd(budget - spent)} that is left of its budget. "
             "Try again when they have ended. With a lower limit on output tokens, more can run at once."
         )
-        return BudgetReserved(Category.KEY_RATE_LIMIT, message, retry_after=RESERVED_RETRY_SECONDS)
+        return NoRoom(Category.KEY_RATE_LIMIT, message, allowance.scope, RESERVED_RETRY_SECONDS, in_flight=True)
     return None
 
 
-def too_soon(message: str, wait: float = RESERVED_RETRY_SECONDS) -> Problem:
+def too_soon(scope: Scope, message: str, wait: float, *, in_flight: bool = False) -> Problem:
+    """A caller that is over its own rate is told at once. A target that is may be skipped, or waited for."""
+    if scope.kind in (CONNECTION, MODEL):
+        return TargetFull(Category.RATE_LIMIT, message, scope, wait, in_flight=in_flight)
     return Problem(Category.KEY_RATE_LIMIT, message, retry_after=wait)
 
 

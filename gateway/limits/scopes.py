@@ -4,8 +4,9 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from gateway.models import ClientKey
+from providers.upstream import Upstream
 
-KEY = "key"
+KEY, CONNECTION, MODEL = "key", "connection", "model"
 Period = ClientKey.Period
 
 
@@ -23,3 +24,14 @@ class Allowance:
     tokens_per_minute: int | None = None
     budget_usd: float | None = None
     budget_period: str = Period.MONTH
+    max_concurrency: int | None = None
+
+
+def allowances_of(upstream: Upstream) -> list[Allowance]:
+    """The limits of a target's connection and of its model, where any are set."""
+    scopes = Scope(CONNECTION, upstream.account.name), Scope(MODEL, upstream.name)
+    return [
+        Allowance(scope, requests, tokens, max_concurrency=at_once)
+        for scope, (requests, tokens, at_once) in zip(scopes, upstream.limits, strict=True)
+        if requests or tokens or at_once
+    ]

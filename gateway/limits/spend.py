@@ -18,6 +18,7 @@ from providers.models import Revision
 
 REREAD_SECONDS = 30
 CUT_OFF_REREAD_SECONDS = 0.5  # with Redis away, only the database tells of other processes' spend
+_ROUNDING_USD = 1e-12
 Readings = dict[str, dict[Scope, float]]  # USD, by the first day of a period and then by scope
 
 
@@ -62,6 +63,16 @@ class Spend:
     def __init__(self, log: LogWriter) -> None:
         self._log = log
         self._saved: Readings = defaultdict(dict)
+        self._unlogged: dict[Scope, dict[str, float]] = {}  # by day: what open requests' ended attempts have cost
+
+    def add_unlogged(self, scope: Scope, day: str, usd: float) -> None:
+        days = self._unlogged.setdefault(scope, {})
+        days[day] = days.get(day, 0.0) + usd
+
+    def remove_unlogged(self, scope: Scope, day: str, usd: float) -> None:
+        days = self._unlogged[scope]
+        if (left := days.pop(day, 0.0) - usd) > _ROUNDING_USD:
+            days[day] = left
 
     def of(self, scope: Scope, since: str) -> float:
         unsaved = sum(usd for day, usd in self.unsaved(scope).items() if day >= since)
@@ -73,7 +84,7 @@ class Spend:
 
     def unsaved(self, scope: Scope) -> dict[str, float]:
         """The spend that this process has yet to write, by day."""
-        days: dict[str, float] = {}
+        days = dict(self._unlogged.get(scope, ()))
         for batch in self._log.unsaved if scope.kind == KEY else ():
             for day, usd in batch.spend.get(scope.name, {}).items():
                 days[day] = days.get(day, 0.0) + usd
@@ -108,7 +119,8 @@ class SpendReader:
     def read(self, in_use: Collection[Scope], now: float, *, cut_off: bool) -> Readings:
         """Reads the budgeted scopes that are in use. After an edit, and now and then, reads all budgeted ones."""
         revision = Revision.objects.filter(name=Revision.CONFIG).values_list("value", flat=True).first()
-        if revision == self._revision and now - self._read_at < (CUT_OFF_REREAD_SECONDS if cut_off else REREAD_SECONDS):
+        is_fresh = 0 <= now - self._read_at < (CUT_OFF_REREAD_SECONDS if cut_off else REREAD_SECONDS)
+        if revision == self._revision and is_fresh:
             return self._read(in_use, now)
         keys = ClientKey.objects.exclude(budget_usd=None).values_list("name", "budget_period")
         self.budgets = {Scope(KEY, name): period for name, period in keys}

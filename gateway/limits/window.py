@@ -24,6 +24,8 @@ class Window:
             self._second = second
             for old in [each for each in self.buckets if each <= second - SECONDS]:
                 self._total -= self.buckets.pop(old)
+            for ahead in [each for each in self.buckets if each > second + 1]:  # the clock has been set back
+                self.buckets[second] = self.buckets.get(second, 0) + self.buckets.pop(ahead)
         return self._total
 
     def wait_for(self, amount: int, limit: int | None, now: float) -> float:
@@ -32,5 +34,5 @@ class Window:
         if excess > 0:
             for second in sorted(self.buckets):
                 if (excess := excess - self.buckets[second]) <= 0:
-                    return second + SECONDS - now
+                    return min(second + SECONDS - now, SECONDS)
         return 0.0

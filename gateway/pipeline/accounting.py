@@ -2,10 +2,11 @@
 
 import time
 
+from combos.gate import Gate
 from combos.outcome import Outcome, RoutedAttempt
 from evidence.records import AttemptRecord, RequestRecord
 from gateway.limits.demand import Demand
-from gateway.limits.local import Reservation
+from gateway.pipeline.admission import Admission
 from gateway.pipeline.charge import charge_for
 from gateway.runtime.ledger import Ledger
 from gateway.runtime.snapshot import Key
@@ -22,10 +23,11 @@ class Accounting:
         self.input_tokens = 0  # an estimate
         self._ledger, self._key, self._outcome = ledger, key, outcome
         self._started = time.monotonic()
-        self._reservation: Reservation | None = None
+        self._admission: Admission | None = None
 
-    async def admit(self, demand: Demand | None) -> None:
-        self._reservation = await self._ledger.admit(self._key, demand)
+    def gate_for(self, demand: Demand) -> Gate:
+        self._admission = Admission(self._ledger, self._key, self.record, demand)
+        return self._admission
 
     def note(self, problem: Problem) -> None:
         record = self.record
@@ -50,7 +52,9 @@ class Accounting:
     def settle(self) -> None:
         self.record_outcome()
         self.record.duration_ms = _milliseconds(time.monotonic() - self._started)
-        self._ledger.settle(self._reservation, self.record)
+        if self._admission:
+            self._admission.close()
+        self._ledger.settle(self.record)
 
     def _entry(self, attempt: RoutedAttempt) -> AttemptRecord:
         failure, upstream = attempt.failure, attempt.call.upstream

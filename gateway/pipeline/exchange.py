@@ -132,7 +132,7 @@ class Exchange:
         plan = router.plan(route, need)
         if not plan.candidates:
             raise no_candidates(plan.left_out)
-        await self._accounting.admit(None)
+        await self.node.ledger.count_request(self.key)
         upstream, hold = plan.candidates[0].upstream, plan.candidates[0].hold
         if not hold and (call := token_count(request, upstream, router.learned_repairs.quirks_of(upstream))):
             attempt = Attempt(call)
@@ -179,12 +179,9 @@ class Exchange:
         if self.key.has_budget:
             obstacle = need.obstacle
             need.obstacle = lambda upstream: obstacle(upstream) or _unpriced(upstream)
-        self.outcome.plan = plan = router.plan(route, need)
-        loop = AttemptLoop(router, route.settings, job, self.outcome, self.key.name, self.lease)
-        upstreams = [candidate.upstream for candidate in plan.candidates]
-        billed_attempts = job.max_attempts if job.may_reask else 1
-        demand = Demand(need.input_tokens, need.max_output_tokens, upstreams, choices, billed_attempts)
-        await self._accounting.admit(demand)
+        self.outcome.plan = router.plan(route, need)
+        gate = self._accounting.gate_for(Demand(need.input_tokens, need.max_output_tokens, choices))
+        loop = AttemptLoop(router, route.settings, job, self.outcome, self.key.name, self.lease, gate)
         return await loop.answer(self._stream.commit if self._stream else None)
 
     async def _deduplicate(self, identity: Hashable, work: Callable[[], Awaitable[Reply]]) -> Reply:
@@ -201,7 +198,7 @@ class Exchange:
             if is_leader:
                 self._leading = execution
             else:
-                await self._accounting.admit(None)
+                await self.node.ledger.count_request(self.key)
             reply, led = await asyncio.shield(execution)
         if is_leader:
             return replace(reply, headers=list(reply.headers))

@@ -1,4 +1,4 @@
-"""Admits each request against its key's limits, and settles and logs it when it is over."""
+"""Admits each request against its limits, and logs it when it is over."""
 
 import asyncio
 import logging
@@ -8,12 +8,14 @@ from contextlib import suppress
 from evidence.log.batch import Batch
 from evidence.log.spool import store_what_was_set_aside
 from evidence.log.writer import LogWriter
-from evidence.records import AttemptRecord, RequestRecord
+from evidence.records import RequestRecord
 from gateway.limits.cluster import ADMIT_SCRIPT, Cluster
-from gateway.limits.demand import Ask, Demand
+from gateway.limits.demand import Ask
 from gateway.limits.local import Limits, Reservation
+from gateway.limits.quotas import Quotas
 from gateway.limits.scopes import Scope
 from gateway.limits.spend import Readings, Spend, SpendReader, spend_in
+from gateway.limits.waiting import Lines
 from gateway.metrics.recorder import Recorder
 from gateway.runtime.redis_client import RedisClient
 from gateway.runtime.snapshot import Key
@@ -22,7 +24,6 @@ from providers.wire.errors import Problem
 
 SAVE_SECONDS = 0.25
 LAST_SAVE_SECONDS = 5
-_UNLIMITED = Reservation()
 logger = logging.getLogger(__name__)
 
 
@@ -31,14 +32,15 @@ class Ledger:
         self.log = LogWriter()
         self.limits = Limits(Spend(self.log))
         self.cluster = Cluster(self.limits, redis.script(ADMIT_SCRIPT), clock) if redis else None
+        self.lines, self.quotas = Lines(clock, is_shared=redis is not None), Quotas()
         self.metrics = Recorder(self.log)
-        self._clock, self._reader = clock, SpendReader()
+        self.clock, self._reader = clock, SpendReader()
         self._budgets_asked: set[Scope] = set()
         self._one_save = asyncio.Lock()
 
     async def start(self) -> None:
         await self.log.query(store_what_was_set_aside)
-        now = self._clock.now()
+        now = self.clock.now()
         self.limits.spend.absorb(Batch(), await self.log.query(lambda: self._reader.read_all(now)), now)
         self._saver = asyncio.create_task(self._keep_saving())
         self.metrics.start()
@@ -66,42 +68,33 @@ class Ledger:
 
     def rate_refusal(self, key: Key, *, spends: bool) -> Problem | None:
         """The refusal for a key that this process alone has counted up to its requests per minute."""
-        return self.limits.rate_refusal(key.allowances, self._clock.now(), spends=spends) if key.allowances else None
+        return self.limits.rate_refusal(key.allowances, self.clock.now(), spends=spends) if key.allowances else None
 
-    async def admit(self, key: Key, demand: Demand | None) -> Reservation | None:
-        """Reserves room under all of the key's limits, or raises a Problem. With no demand, only counts a request."""
-        if demand is None:
-            if asks := [Ask(allowance) for allowance in key.allowances if allowance.requests_per_minute]:
-                self._release(await self._admit(asks))
-            return None
-        asks = [demand.ask(allowance) for allowance in key.allowances]
-        reservation = await self._admit(asks) if asks else _UNLIMITED
-        self.metrics.in_flight += 1
-        return reservation
+    async def count_request(self, key: Key) -> None:
+        """Counts a request that makes no billed attempt, or raises a Problem."""
+        if asks := [Ask(allowance) for allowance in key.allowances if allowance.requests_per_minute]:
+            self.release(await self.admit(asks))
 
-    def settle(self, reservation: Reservation | None, record: RequestRecord) -> None:
-        """Releases the reservation and logs the request. Call it once for each authenticated request."""
-        if reservation is not None:
-            self.metrics.in_flight -= 1
-            if reservation.asks:
-                self._release(reservation, record.attempts)
-        self.log.add(record)  # with no await since the release, its cost takes the place of its reservation at once
-        self.metrics.add(record)
-
-    async def _admit(self, asks: Sequence[Ask]) -> Reservation:
+    async def admit(self, asks: Sequence[Ask]) -> Reservation:
+        """Reserves room in every scope, or raises a Problem."""
         for ask in asks:
             if ask.usd is not None:
                 self._budgets_asked.add(ask.allowance.scope)
-        return await self.cluster.admit(asks) if self.cluster else self.limits.admit(asks, self._clock.now())
+        return await self.cluster.admit(asks) if self.cluster else self.limits.admit(asks, self.clock.now())
 
-    def _release(self, reservation: Reservation, attempts: Sequence[AttemptRecord] = ()) -> None:
-        tokens, cost_usd = 0, 0.0
-        for attempt in attempts:
-            tokens += attempt.usage.all_input + attempt.usage.all_output
-            cost_usd += attempt.cost_usd or 0.0
-        self.limits.release(reservation, tokens, self._clock.now(), cost_usd)
-        if self.cluster:
-            self.cluster.announce(ask.allowance.scope for ask in reservation.asks if ask.tokens or ask.usd is not None)
+    def release(self, reservation: Reservation, tokens: int = 0, cost_usd: float = 0.0) -> None:
+        """Replaces a reservation with the tokens that were used. The caller sees to it that the cost counts."""
+        self.limits.release(reservation, tokens, self.clock.now(), cost_usd)
+        for ask in reservation.asks:
+            if ask.tokens or ask.usd is not None or ask.allowance.max_concurrency:
+                self.lines.room_freed(ask.allowance.scope)
+                if self.cluster:
+                    self.cluster.announce([ask.allowance.scope])
+
+    def settle(self, record: RequestRecord) -> None:
+        """Logs a request. Call it once for each authenticated request."""
+        self.log.add(record)
+        self.metrics.add(record)
 
     async def _keep_saving(self) -> None:
         failing = False
@@ -122,7 +115,7 @@ class Ledger:
         async with self._one_save, self.log.saving() as batch:
             spenders = spend_in(batch).keys()
             in_use, self._budgets_asked = self._budgets_asked | spenders, set()
-            now = self._clock.now()
+            now = self.clock.now()
             readings: Readings = {}
             cut_off = self.cluster is not None and self.cluster.alone
             try:

@@ -58,8 +58,12 @@ def _in_body(objects: Sequence[Json], message: str) -> Iterator[float]:
 def _in_quota_headers(status: int, headers: Mapping[str, str]) -> Iterator[float]:
     for quota in ("requests", "tokens"):
         if status == 429 and headers.get(f"x-ratelimit-remaining-{quota}") == "0":
-            reset = headers.get(f"x-ratelimit-reset-{quota}", "")
-            yield _duration(reset) or _number(reset)
+            yield seconds_in(headers.get(f"x-ratelimit-reset-{quota}", ""))
+
+
+def seconds_in(text: str) -> float:
+    """Reads a duration such as "6m0s", or a bare number of seconds. Anything else is 0."""
+    return _duration(text) or _number(text)
 
 
 def _duration(text: str) -> float:

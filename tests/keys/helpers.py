@@ -22,11 +22,11 @@ def costing(cents, **options):
     return Reply("Low tide.", usage=Usage(input=10, output=cents), **options)
 
 
-def configure(nodes, upstream, price=CENT_A_TOKEN, **limits):
+def configure(nodes, upstream, price=CENT_A_TOKEN, max_wait=0, **limits):
     """The combo `smart` tries a/m and then b/m. Only the model `m` has a price."""
     nodes[0].configure(
         connections=[connection(name, upstream, models={"m": price}) for name in "ab"],
-        combos=[{"name": "smart", "targets": ["a/m", "b/m"], "retries": 0}],
+        combos=[{"name": "smart", "targets": ["a/m", "b/m"], "retries": 0, "max_wait": max_wait}],
         keys=[{"name": "tests", "secret": KEY, **limits}],
     )
     for node in nodes[1:]:

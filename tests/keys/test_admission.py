@@ -22,13 +22,15 @@ def some_allowances(chance):
         return chance.choice([None, *values])
 
     keys = [Allowance(Scope(KEY, name), maybe(3, 9), maybe(500, 2000), maybe(2, 6), "day") for name in "ab"]
-    return keys, Allowance(Scope("connection", "a"), maybe(5, 12), maybe(900))
+    return keys, Allowance(Scope("connection", "a"), maybe(5, 12), maybe(900), max_concurrency=maybe(1, 3))
 
 
 def some_ask(chance, allowance):
     given = chance.randrange(300) if allowance.tokens_per_minute else 0
     usd = None if allowance.budget_usd is None else chance.choice([0.0, 0.25, 1.0])
-    return Ask(allowance, given, given and given + chance.randrange(200), usd)
+    tokens = given and given + chance.randrange(200)
+    is_further_attempt = allowance.scope.kind == KEY and chance.random() < 0.2
+    return Ask(allowance, 0, tokens, usd, 0) if is_further_attempt else Ask(allowance, given, tokens, usd)
 
 
 def alone(limits, asks, now):
@@ -39,7 +41,11 @@ def alone(limits, asks, now):
 
 
 def summary(answer):
-    return (answer.category, answer.message, answer.retry_after) if isinstance(answer, Problem) else "admitted"
+    return (
+        (type(answer), answer.category, answer.message, answer.retry_after)
+        if isinstance(answer, Problem)
+        else "admitted"
+    )
 
 
 @pytest.mark.parametrize("seed", range(12))
@@ -50,7 +56,9 @@ def test_python_and_lua_give_the_same_answers(redis, clock, seed):
         cluster, in_flight, seen = Cluster(shared, client.script(ADMIT_SCRIPT), clock), [], Counter()
         keys, connection = some_allowances(chance)
         for _ in range(60):
-            clock.advance(chance.choice([0, 0, 0.5, 7, 45]))
+            clock.advance(chance.choice([0, 0, 0, 0.5, 0.5, 7, 7, 45, 45, -3600]))
+            for use in (*local.uses.values(), *shared.uses.values()):  # so that both learn of a step back at once
+                use.requests.total(clock.now()), use.tokens.total(clock.now())
             scopes = [[chance.choice(keys), connection][: chance.randint(1, 2)] for _ in range(chance.randint(1, 4))]
             burst = [[some_ask(chance, allowance) for allowance in each] for each in scopes]
             asked = asyncio.gather(*map(cluster._ask, burst), return_exceptions=True)

@@ -1,7 +1,9 @@
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
 from evidence.models import DailyUsage
-from gateway.limits.demand import Demand
 from gateway.limits.spend import current_spend
 from gateway.models import ClientKey
 from tests.keys.helpers import ask, burst, configure, costing, statuses
@@ -40,8 +42,8 @@ def test_a_provider_that_bills_more_than_was_held_raises_the_next_holds(nodes, u
 
 
 def test_the_hold_covers_a_prompt_that_is_dense_in_tokens(single, upstream):
-    configure(single, upstream, price={"input_price": 10_000, "output_price": 0}, budget_usd=0.8)
-    with burst(single, upstream, 3, cents=1) as refused:  # each body has over 80 bytes, at a cent a token
+    configure(single, upstream, price={"input_price": 10_000, "output_price": 0}, budget_usd=0.7)
+    with burst(single, upstream, 3, cents=1) as refused:  # each body has over 70 bytes, at a cent a token
         assert len(refused) == 2
 
 
@@ -57,9 +59,13 @@ def test_the_hold_covers_the_longest_reply_that_could_come(single, upstream, fie
 
 def test_the_hold_covers_embeddings_that_fill_many_windows(single, upstream):
     configure(single, upstream, price={"input_price": 1, "output_price": 0, "context_window": 500}, budget_usd=1)
-    snapshot = single[0].node.snapshot
-    [key] = snapshot.keys.values()
-    assert Demand(1_000_000, 0, snapshot.routes.find("smart").upstreams).ask(*key.allowances).usd >= 1
+    [node], gate = single, threading.Event()
+    upstream.script(Reply(wait=gate), endpoint="embeddings")
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(node.client().sdk.embeddings.create, model="smart", input=["tide " * 100] * 2000)
+        wait_until(lambda: upstream.requests)
+        assert ask(node).status_code == 429
+        gate.set()
 
 
 def test_rounding_does_not_buy_another_request(nodes, upstream):

@@ -5,15 +5,15 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from gateway.limits.demand import Demand
+from gateway.limits.demand import Ask
 from gateway.limits.reports import LEASE_SECONDS
 from tests.keys.helpers import ask, burst, configure, costing, statuses
 from tests.support.upstream import wait_until
 
 
-def key_and_demand(node):
+def five_dollars(node):
     [key] = node.node.snapshot.keys.values()
-    return key, Demand(10, 500, node.node.snapshot.routes.find("smart").upstreams)
+    return [Ask(*key.allowances, usd=5)]
 
 
 def scripts_run(redis):
@@ -53,7 +53,7 @@ def test_a_hold_outlasts_a_long_request(pair, upstream, clock):
 def test_the_hold_of_a_dead_process_expires(pair, upstream, clock):
     configure(pair, upstream, budget_usd=1)
     ledger = pair[0].node.ledger
-    pair[0].run(ledger.admit(*key_and_demand(pair[0])))
+    pair[0].run(ledger.admit(five_dollars(pair[0])))
     pair[0].run(ledger.cluster.stop())  # its last word is that the request is in flight
     assert ask(pair[1]).status_code == 429
     clock.advance(LEASE_SECONDS + 1)
@@ -66,7 +66,7 @@ def test_a_cancellation_during_admission_leaves_no_hold(pair, upstream, moment):
     ledger = pair[0].node.ledger
 
     async def cancel():
-        admission = asyncio.create_task(ledger.admit(*key_and_demand(pair[0])))
+        admission = asyncio.create_task(ledger.admit(five_dollars(pair[0])))
         await asyncio.sleep(0)
         [waiter] = ledger.cluster._waiting
         while moment != "before the call" and ledger.cluster._waiting:  # noqa: ASYNC110

@@ -32,7 +32,7 @@ class Accounts:
 
     def settle(self, *records):
         for each in records:
-            self.ledger.settle(None, each)
+            self.ledger.settle(each)
 
     def save(self, *records):
         self.settle(*records)
@@ -215,7 +215,7 @@ def test_writers_that_meet_keys_in_opposite_orders_do_not_deadlock(accounts):
     for _ in range(5):
         for first, second in zip(keys, reversed(keys), strict=True):
             accounts.settle(record(key=first))
-            other.settle(None, record(key=second))
+            other.settle(record(key=second))
         accounts.run(both())
     other.log.close()
     assert accounts.totals() == (400, 100)

@@ -1,0 +1,71 @@
+"""Admits each attempt of one request against the limits of its key, its connection and its model."""
+
+from collections.abc import Collection
+
+import httpx
+
+from combos.gate import NoRoom
+from evidence.log.batch import hour_of
+from evidence.records import RequestRecord
+from gateway.limits.demand import Demand
+from gateway.limits.local import Reservation
+from gateway.limits.scopes import Scope, allowances_of
+from gateway.limits.waiting import Place
+from gateway.pipeline.charge import charge_for
+from gateway.runtime.ledger import Ledger
+from gateway.runtime.snapshot import Key
+from providers.attempt import Attempt
+from providers.call import Call
+
+
+class Admission:
+    """The `Gate` of one request. Call `close` just before the request is logged, with no await between."""
+
+    def __init__(self, ledger: Ledger, key: Key, record: RequestRecord, demand: Demand) -> None:
+        self._ledger, self._key, self._record, self._demand = ledger, key, record, demand
+        self._reservation: Reservation | None = None
+        self._place: Place | None = None
+        self._is_counted = False  # a request counts once against its key, however many attempts it makes
+        self._unlogged: list[tuple[Scope, str, float]] = []  # what its ended attempts cost, and on which day
+
+    async def admit(self, call: Call) -> None:
+        ledger, demand, upstream = self._ledger, self._demand, call.upstream
+        asks = [demand.ask(each, call, is_counted=self._is_counted) for each in self._key.allowances]
+        if upstream.is_limited:
+            asks += [demand.ask(each, call) for each in allowances_of(upstream)]
+        if ledger.quotas.exhausted:
+            ledger.quotas.check(upstream.name, ledger.clock.now())
+        if asks:
+            self._reservation = await ledger.admit(asks)
+        if self._place:
+            self._place.leave()
+        if not self._is_counted:
+            self._is_counted = True
+            ledger.metrics.in_flight += 1
+
+    def note_headers(self, attempt: Attempt, headers: httpx.Headers) -> None:
+        self._ledger.quotas.note(attempt.call.upstream.name, headers, self._ledger.clock.now())
+
+    def release(self, attempt: Attempt) -> None:
+        if (reservation := self._reservation) is None:
+            return
+        self._reservation = None
+        usage, usd, _ = charge_for(attempt, self._demand.input_tokens)
+        for ask in reservation.asks:
+            if usd and ask.usd is not None:
+                self._unlogged.append(unlogged := (ask.allowance.scope, hour_of(self._record)[:10], usd))
+                self._ledger.limits.spend.add_unlogged(*unlogged)
+        self._ledger.release(reservation, usage.all_input + usage.all_output, usd or 0.0)
+
+    async def wait(self, refusals: Collection[NoRoom], seconds: float) -> float | None:
+        self._place = self._place or Place(self._ledger.lines)
+        return await self._place.wait(refusals, seconds)
+
+    def close(self) -> None:
+        if self._place:
+            self._place.leave()
+        if self._reservation:  # its attempt never began
+            self._ledger.release(self._reservation)
+        for unlogged in self._unlogged:
+            self._ledger.limits.spend.remove_unlogged(*unlogged)
+        self._ledger.metrics.in_flight -= self._is_counted
