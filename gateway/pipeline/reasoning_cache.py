@@ -36,7 +36,8 @@ class ReasoningCache:
         return replace(request, cached_reasoning=cached)
 
     async def save(self, attempt: Attempt) -> None:
-        if _needs_reasoning_back(attempt.call.upstream) and (turn := self._history.next_turn(attempt.decoder.parts)):
+        upstream, parts = attempt.call.upstream, attempt.decoder.parts
+        if _needs_reasoning_back(upstream) and (turn := self._history.next_turn(parts, upstream.issuer)):
             await self._store.write(turn[0], dumps(turn[1]), self._key)
 
 

@@ -12,6 +12,11 @@ MediaKind = Literal["image", "audio", "video", "document"]
 Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
 
 SAMPLING = ("temperature", "top_p", "top_k", "seed", "frequency_penalty", "presence_penalty")
+# Settings that more than one protocol has, by OpenAI's names for them.
+OPTIONS = (
+    *("user", "safety_identifier", "verbosity", "service_tier", "metadata", "moderation"),
+    *("prompt_cache_options", "prompt_cache_retention", "cache_control"),
+)
 EFFORT_BUDGETS: dict[Effort, int] = {
     "none": 0,
     "minimal": 1024,
@@ -29,8 +34,8 @@ class Value(msgspec.Struct, frozen=True, gc=False):
 
 class Text(Value, frozen=True):
     text: str
-    cache: Json | None = None  # a cache breakpoint after this part, in the form {"type": "ephemeral", ...}
-    commentary: bool = False  # only in replies: a remark on the way to the answer, and no part of it
+    cache: Json | None = None  # a cache breakpoint after this part: see `mark_name`
+    commentary: bool = False  # a remark on the way to the answer, and no part of it
 
 
 class Refusal(Value, frozen=True):
@@ -145,6 +150,7 @@ class Thinking(Value, frozen=True):
 
     effort: Effort | None = None
     budget: int | None = None
+    display: Literal["summarized", "omitted"] | None = None  # whether the client wants to read it, if it said
 
     @property
     def off(self) -> bool:
@@ -170,6 +176,7 @@ class Conversation(Value, frozen=True):
     max_tokens: int | None = None
     stop: tuple[str, ...] = ()
     sampling: Json = {}  # keys from SAMPLING, none of them null
+    options: Json = {}  # keys from OPTIONS, none of them null
     cache_key: str | None = None
     dropped: tuple[str, ...] = ()  # the client's settings and provider-run tools that have no neutral form
     echoed: Json = {}  # the client's fields that its protocol repeats in a reply, as it sent them
@@ -182,12 +189,17 @@ class Conversation(Value, frozen=True):
         allowed = set(choice.names)
         return [tool for tool in self.tools if tool.name in allowed]
 
-    def has_cache_marks(self) -> bool:
+    def cache_marks(self) -> list[Json]:
+        marks = [tool.cache for tool in self.tools if tool.cache]
         for message in self.messages:
             for part in message.parts:
-                if getattr(part, "cache", None) or (type(part) is ToolResult and any(p.cache for p in part.content)):
-                    return True
-        return any(tool.cache for tool in self.tools)
+                if mark := getattr(part, "cache", None):
+                    marks.append(mark)
+                if type(part) is ToolResult:
+                    for inner in part.content:
+                        if inner.cache:
+                            marks.append(inner.cache)
+        return marks
 
     def media(self) -> Iterator[Media]:
         for message in self.messages:
@@ -196,6 +208,15 @@ class Conversation(Value, frozen=True):
                     yield part
                 elif type(part) is ToolResult:
                     yield from (item for item in part.content if type(item) is Media)
+
+
+def mark_name(mark: Json) -> str:
+    """The field that a cache breakpoint came in: OpenAI's is {"mode": ...}, and Anthropic's is {"type": ...}."""
+    return "prompt_cache_breakpoint" if "mode" in mark else "cache_control"
+
+
+def as_cache_control(mark: Json) -> Json:
+    return {"type": "ephemeral"} if "mode" in mark else mark
 
 
 def kind_of(media_type: str) -> MediaKind:

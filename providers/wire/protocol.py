@@ -1,5 +1,7 @@
 """What each protocol's package provides: `Protocol` to call an upstream, and `ClientProtocol` to serve clients too."""
 
+import hashlib
+import re
 import typing
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -83,6 +85,20 @@ class Destination(msgspec.Struct, gc=False):
             if setting not in names:
                 self.note(f"dropped {setting}")
         return {names[setting]: value for setting, value in conversation.sampling.items() if setting in names}
+
+    def options(self, conversation: Conversation, *carried: str) -> Json:
+        """The conversation's options that are among `carried`. The rest are noted as dropped."""
+        for name in conversation.options:
+            if name not in carried:
+                self.note(f"dropped {name}")
+        return {name: value for name, value in conversation.options.items() if name in carried}
+
+    def user_id(self, given: object, shape: re.Pattern[str]) -> str:
+        """The id of the client's end user, or its hash if the target would refuse its length or its characters."""
+        if isinstance(given, str) and shape.fullmatch(given):
+            return given
+        self.note("sent the user id as its hash")
+        return hashlib.sha256(str(given).encode()).hexdigest()
 
 
 class Encoder(ABC):

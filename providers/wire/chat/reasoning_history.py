@@ -26,7 +26,7 @@ class History:
             digest.update(dumps((message["role"], _words(message.get("content")), call_ids)))
         return cls(turns, digest.digest())
 
-    def next_turn(self, reply: Sequence[Part]) -> tuple[str, TurnReasoning] | None:
+    def next_turn(self, reply: Sequence[Part], issuer: str) -> tuple[str, TurnReasoning] | None:
         """What to keep of the reply to this history, if anything."""
         calls = [part for part in reply if type(part) is ToolCall]
         slots: list[list[Reasoning]] = [[] for _ in range(len(calls) + 1)]
@@ -41,6 +41,8 @@ class History:
             elif type(part) is Text and not (text_seen or calls_seen):
                 slots[0], waiting, text_seen = waiting, [], True
         slots[0] += waiting
+        if any(type(part) is Text and part.commentary for part in reply):
+            slots[0].append(Reasoning("", issuer, {"phase": "commentary"}))
         if not calls or not any(slots):
             return None
         return _key(self._digest, calls[0].id), tuple(map(tuple, slots))
@@ -56,4 +58,4 @@ def _words(content: str | list[Json] | None) -> object:
         return content or ""
     if len(content) == 1 and content[0].get("type") == "text":
         return content[0].get("text")
-    return [without(part, "cache_control") for part in content]
+    return [without(part, "cache_control", "prompt_cache_breakpoint") for part in content]

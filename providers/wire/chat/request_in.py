@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from providers.wire.chat.outline import Settings
 from providers.wire.conversation import (
+    OPTIONS,
     SAMPLING,
     Conversation,
     Effort,
@@ -49,6 +50,7 @@ class _Part(Shape):
     document_url: str | None = None  # Mistral's
     input_audio: _Audio | None = None
     file: _File | None = None
+    prompt_cache_breakpoint: Json | None = None
     cache_control: Json | None = None
 
 
@@ -100,7 +102,7 @@ class _Request(Settings, kw_only=True):
     functions: list[Json] | None = None
 
 
-_READ = {*_Request.__struct_fields__, *SAMPLING, "model", "stream", "stream_options"}
+_READ = {*_Request.__struct_fields__, *SAMPLING, *OPTIONS, "model", "stream", "stream_options"}
 
 
 def read_request(body: Json, cached_reasoning: CachedReasoning) -> Conversation:
@@ -114,6 +116,8 @@ def read_request(body: Json, cached_reasoning: CachedReasoning) -> Conversation:
     dropped = [name for name, value in body.items() if name not in _READ and value is not None]
     if any(message.name and message.role != "tool" for message in request.messages):
         dropped.append("messages[].name")
+    if request.reasoning:
+        dropped += (f"reasoning.{name}" for name in body["reasoning"] if name not in _Reasoning.__struct_fields__)
     return Conversation(
         messages=tuple(_message(given, index, cached_reasoning) for index, given in enumerate(request.messages)),
         tools=tuple(_tools(request.tools or [], dropped)),
@@ -124,6 +128,7 @@ def read_request(body: Json, cached_reasoning: CachedReasoning) -> Conversation:
         max_tokens=request.token_limit,
         stop=tuple(filter(None, [request.stop] if isinstance(request.stop, str) else request.stop or ())),
         sampling={name: body[name] for name in SAMPLING if body.get(name) is not None},
+        options={name: body[name] for name in OPTIONS if body.get(name)},
         cache_key=request.prompt_cache_key,
         dropped=tuple(dropped),
     )
@@ -160,7 +165,7 @@ def _content(content: str | list[_Part] | None, index: int) -> tuple[Text | Medi
 
 
 def _part(part: _Part, index: int, at: int) -> Text | Media:
-    cache = part.cache_control
+    cache = part.cache_control or part.prompt_cache_breakpoint
     match part:
         case _Part(type="text" | "refusal"):
             return Text(part.refusal or part.text or "", cache)

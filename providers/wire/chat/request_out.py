@@ -14,10 +14,13 @@ from providers.wire.conversation import (
     Tool,
     ToolCall,
     ToolResult,
+    as_cache_control,
+    mark_name,
 )
 from providers.wire.errors import Unsupported
 from providers.wire.json import Json, present
 from providers.wire.lowering import is_text_document, split_media
+from providers.wire.openai_rules import USER_ID, fitted_output, fitted_tool, with_json_named
 from providers.wire.protocol import Destination
 
 _SAMPLING = {name: name for name in ("temperature", "top_p", "seed", "frequency_penalty", "presence_penalty")}
@@ -32,11 +35,13 @@ def carries(media: Media) -> bool:
 
 
 def write_request(conversation: Conversation, destination: Destination) -> Json:
+    conversation = with_json_named(conversation, destination)
     messages = [written for message in conversation.messages for written in _messages(message, destination)]
     body = {
         "model": destination.model,
         "messages": fit_template(messages, destination),
         **destination.sampling(conversation, _SAMPLING),
+        **_options(conversation, destination),
     }
     if conversation.tools:
         body |= _tool_fields(conversation, destination)
@@ -48,14 +53,29 @@ def write_request(conversation: Conversation, destination: Destination) -> Json:
             destination.note(f"dropped stop sequences after the first {_MAX_STOPS}")
         body["stop"] = conversation.stop[:_MAX_STOPS]
     if conversation.output:
-        body["response_format"] = _response_format(conversation.output)
-    if conversation.thinking and (effort := destination.effort(conversation.thinking, {"max": "xhigh"})):
+        body["response_format"] = _response_format(fitted_output(conversation.output, destination))
+    if conversation.thinking and (effort := conversation.thinking.as_effort()):
         body["reasoning_effort"] = effort
-    if destination.quirks.cache_breakpoints != "send" and conversation.has_cache_marks():
-        destination.note("dropped cache_control")
+    if conversation.thinking and conversation.thinking.display:
+        destination.note("dropped thinking.display")
+    if destination.quirks.cache_breakpoints != "send":
+        for mark in conversation.cache_marks():
+            destination.note(f"dropped {mark_name(mark)}")
     if conversation.cache_key:  # most servers that speak Chat do not know it, and strict ones reject it
         destination.note("dropped prompt_cache_key")
     return with_stream(body, destination)
+
+
+def _options(conversation: Conversation, destination: Destination) -> Json:
+    """Only the options that servers other than OpenAI's are used to."""
+    if not (given := conversation.options):
+        return given
+    user = "user" if "user" in given else "safety_identifier"
+    marks = ("cache_control",) if destination.quirks.cache_breakpoints == "send" else ()
+    options = destination.options(conversation, user, "verbosity", "service_tier", *marks)
+    if user in options:
+        options["user"] = destination.user_id(options.pop(user), USER_ID)
+    return options
 
 
 def _messages(message: Message, destination: Destination) -> Iterator[Json]:
@@ -135,7 +155,7 @@ def _part(part: Text | Media, marks: bool) -> Json:
         written = {"type": "input_audio", "input_audio": audio}
     else:
         written = {"type": "file", "file": {"filename": part.name or "document.pdf", "file_data": part.as_url()}}
-    return written | {"cache_control": part.cache} if marks and part.cache else written
+    return written | {"cache_control": as_cache_control(part.cache)} if marks and part.cache else written
 
 
 def _tool_fields(conversation: Conversation, destination: Destination) -> Json:
@@ -143,7 +163,7 @@ def _tool_fields(conversation: Conversation, destination: Destination) -> Json:
     if given := conversation.tool_choice:
         choice = {"type": "function", "function": {"name": given.forced}} if given.forced else given.mode
     marks = destination.quirks.cache_breakpoints == "send"
-    tools = [_tool(tool, marks) for tool in conversation.offered_tools()]
+    tools = [_tool(fitted_tool(tool, destination), marks) for tool in conversation.offered_tools()]
     return present(tools=tools, tool_choice=choice, parallel_tool_calls=conversation.parallel_tools)
 
 

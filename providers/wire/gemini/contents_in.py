@@ -36,6 +36,8 @@ class _Response(Fields):
 
 
 _READ = frozenset(_Part.__struct_encode_fields__)
+_CALL_FIELDS = frozenset(_Call.__struct_encode_fields__)
+_RESPONSE_FIELDS = frozenset(_Response.__struct_encode_fields__)
 
 
 class ContentReader:
@@ -80,6 +82,10 @@ class ContentReader:
             self._dropped += (f"parts[].{name}" for name in others)
         return view(given, _Part, place)
 
+    def _name_unread(self, given: Json, known: frozenset[str], owner: str) -> None:
+        if not known.issuperset(given):
+            self._dropped += (f"{owner}.{name}" for name in evened(given) if name not in known)
+
     def _add_to_turn(self, part: _Part, place: str, id_by_position: str) -> None:
         if not self._turn:
             self._unanswered = {}
@@ -91,6 +97,7 @@ class ContentReader:
             self._thoughts = []
         if part.function_call is not None:
             call = view(part.function_call, _Call, f"{place}.functionCall")
+            self._name_unread(part.function_call, _CALL_FIELDS, "functionCall")
             call_id = call.id or id_by_position
             self._unanswered.setdefault(call.name, {})[call_id] = None
             self._extend((ToolCall(call_id, call.name, to_text(call.args or {})),))
@@ -113,6 +120,7 @@ class ContentReader:
 
     def _result(self, given: Json, place: str) -> ToolResult:
         result = read(given, _Response, place)
+        self._name_unread(given, _RESPONSE_FIELDS, "functionResponse")
         waiting = self._unanswered.get(result.name, {})
         # Gemini CLI makes up an id for the response to a call that had none.
         call_id = result.id if result.id in waiting else next(iter(waiting), result.id or result.name)

@@ -44,7 +44,7 @@ class _ToolConfig(Fields):
     function_calling_config: Json = {}
 
 
-class _Calling(Fields):
+class Calling(Fields):
     mode: str | int = ""
     allowed_function_names: Strings = []
 
@@ -102,7 +102,7 @@ class Request(Fields):
 
     def choice(self) -> ToolChoice | None:
         given = read(self.tool_config, _ToolConfig, "toolConfig").function_calling_config
-        calling = read(given, _Calling, "toolConfig.functionCallingConfig")
+        calling = read(given, Calling, "toolConfig.functionCallingConfig")
         mode = _MODES.get(str(calling.mode).upper())
         return ToolChoice(mode, tuple(listed(calling.allowed_function_names))) if mode else None
 

@@ -3,10 +3,10 @@
 from providers.wire.conversation import EFFORT_BUDGETS, Conversation, Thinking, Tool
 from providers.wire.errors import Unsupported
 from providers.wire.gemini.contents_in import ContentReader
-from providers.wire.gemini.outline import Declaration, Generation, Request
+from providers.wire.gemini.outline import Calling, Declaration, Generation, Request
 from providers.wire.gemini.schema import standard
 from providers.wire.gemini.spelling import SAMPLING_NAMES, Fields, Strings, evened, listed, read
-from providers.wire.json import Json, present, view
+from providers.wire.json import Json, object_at, present, view
 from providers.wire.protocol import CachedReasoning
 
 
@@ -42,6 +42,12 @@ def read_request(body: Json, cached_reasoning: CachedReasoning) -> Conversation:
     dropped += (f"generationConfig.{name}" for name in settings if name not in _Generation.__struct_encode_fields__)
     dropped += (f"toolConfig.{name}" for name in evened(request.tool_config) if name != "functionCallingConfig")
     dropped += (f"tool {name}" for name in request.provider_tools())
+    dropped += (f"thinkingConfig.{name}" for name in _unread(generation.thinking_config, _Thinking))
+    calling = object_at(evened(request.tool_config), "functionCallingConfig")
+    dropped += (f"functionCallingConfig.{name}" for name in _unread(calling, Calling))
+    for tool in listed(request.tools):
+        for declared in listed(evened(tool).get("functionDeclarations", [])):
+            dropped += (f"functionDeclarations[].{name}" for name in _unread(declared, Declaration))
     reader = ContentReader(dropped)
     system = (reader.system(request.system_instruction),) if request.system_instruction else ()
     messages = (*system, *reader.messages(listed(request.contents)))
@@ -56,6 +62,10 @@ def read_request(body: Json, cached_reasoning: CachedReasoning) -> Conversation:
         sampling=_sampling(generation),
         dropped=tuple(dict.fromkeys(dropped)),
     )
+
+
+def _unread(given: Json, shape: type[Fields]) -> list[str]:
+    return [name for name in evened(given) if name not in shape.__struct_encode_fields__]
 
 
 def _refuse_other_output(generation: _Generation) -> None:

@@ -13,6 +13,7 @@ from providers.wire.conversation import (
     Tool,
     ToolCall,
     ToolResult,
+    mark_name,
 )
 from providers.wire.gemini.media import write_media
 from providers.wire.gemini.signatures import PLACEHOLDER, Signer
@@ -25,7 +26,7 @@ OPENING = {"role": "user", "parts": [{"text": "Begin."}]}
 _MODES = {"auto": "AUTO", "required": "ANY", "none": "NONE"}
 _MAX_STOPS = 5
 _MAX_BUDGET = 24576  # the most that every thinking model takes
-_NEAREST_LEVELS = {"none": "minimal", "xhigh": "high", "max": "high"}
+_NEAREST_LEVELS = {"none": "minimal", "max": "xhigh"}
 
 
 def write_request(conversation: Conversation, destination: Destination) -> Json:
@@ -44,8 +45,9 @@ def write_request(conversation: Conversation, destination: Destination) -> Json:
         body |= _tool_fields(conversation, destination)
     if generation := _generation(conversation, destination):
         body["generationConfig"] = generation
-    if conversation.has_cache_marks():
-        destination.note("dropped cache_control")
+    for mark in conversation.cache_marks():
+        destination.note(f"dropped {mark_name(mark)}")
+    destination.options(conversation)
     if conversation.cache_key:
         destination.note("dropped prompt_cache_key")
     return body
@@ -164,7 +166,7 @@ def _generation(conversation: Conversation, destination: Destination) -> Json:
 
 
 def _thinking(thinking: Thinking, destination: Destination) -> Json:
-    config: Json = {} if thinking.off else {"includeThoughts": True}
+    config: Json = {} if thinking.off or thinking.display == "omitted" else {"includeThoughts": True}
     if destination.quirks.thinking_style == "effort":
         if level := destination.effort(thinking, _NEAREST_LEVELS):
             config["thinkingLevel"] = level.upper()

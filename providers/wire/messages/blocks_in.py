@@ -39,6 +39,8 @@ class Block(Shape):
     context: str | None = None
     tool_name: str | None = None
     tool: Json | None = None
+    transformations: Any = None
+    toolset_name: Any = None
 
 
 _READABLE = {"text", "tool_use", "tool_result", "image", "document", "search_result", "tool_reference"}
@@ -51,6 +53,8 @@ def read_parts(content: str | list[Block], index: int, dropped: list[str]) -> tu
     parts: list[Part] = []
     for at, block in enumerate(content):
         kind = block.type
+        if block.toolset_name:
+            dropped.append("toolset_name")
         if kind == "text" and block.text is not None and not block.citations:
             parts.append(Text(block.text, block.cache_control))
         elif kind == "tool_use" and block.id is not None and block.name:
@@ -77,6 +81,8 @@ def _content(content: str | list[Block] | Json | None, place: str, dropped: list
 def _block(block: Block, place: str, dropped: list[str]) -> list[Text | Media]:
     if block.citations and block.citations != {"enabled": False}:
         dropped.append("citations")
+    if block.transformations:
+        dropped.append("transformations")
     parts: list[Text | Media]
     match block:
         case Block(type="text", text=str(text)):

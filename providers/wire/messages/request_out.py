@@ -1,6 +1,9 @@
 """A lowered conversation, written as a Messages request."""
 
+import re
 from collections.abc import Sequence
+
+from msgspec.structs import replace
 
 from providers.wire.conversation import (
     EFFORT_BUDGETS,
@@ -12,17 +15,19 @@ from providers.wire.conversation import (
     Tool,
 )
 from providers.wire.errors import Unsupported
-from providers.wire.json import Json, present, to_text
+from providers.wire.json import Json, object_at, present, to_text, without
 from providers.wire.messages.blocks_out import marked, write_blocks
 from providers.wire.messages.patch import SAMPLING
-from providers.wire.messages.schemas import as_grammar, as_tool_input
+from providers.wire.messages.schemas import as_grammar
 from providers.wire.messages.thinking import with_budget_in_range, with_turn_checked, without_thinking
 from providers.wire.protocol import Destination
+from providers.wire.tool_schemas import as_tool_input
 
 DEFAULT_MAX_TOKENS = 32000  # a model that cannot write this much says so, and repair takes its word
 BLANK_MESSAGE = "(empty)"
 _JSON_ONLY = "Reply with JSON and nothing else: no code fence and no commentary."
 _MAX_CACHE_MARKS = 4
+_USER_ID = re.compile(r"[A-Za-z0-9_-]{1,256}")  # Anthropic refuses what looks like an email address
 
 
 def write_request(conversation: Conversation, destination: Destination) -> Json:
@@ -46,6 +51,11 @@ def write_request(conversation: Conversation, destination: Destination) -> Json:
         destination.note("dropped prompt_cache_key")
     if destination.stream:
         body["stream"] = True
+    if conversation.options:
+        user = "user" if "user" in conversation.options else "safety_identifier"
+        body |= destination.options(conversation, user, "cache_control")
+        if user in body:
+            body["metadata"] = {"user_id": destination.user_id(body.pop(user), _USER_ID)}
     _limit_cache_marks(body, destination)
     return body
 
@@ -97,8 +107,7 @@ def _tool(tool: Tool, destination: Destination) -> Json:
 
 def _with_thinking(body: Json, thinking: Thinking, destination: Destination) -> Json:
     if destination.quirks.thinking_style == "effort":
-        if effort := destination.effort(thinking, {"none": "low", "minimal": "low"}):
-            body["output_config"] = {"effort": effort}
+        body = _with_effort(body, thinking, destination)
         if thinking.off:  # some of these models refuse to be told not to think
             return body
         body["thinking"] = {"type": "adaptive", "display": "summarized"}
@@ -106,6 +115,20 @@ def _with_thinking(body: Json, thinking: Thinking, destination: Destination) -> 
         return body | {"thinking": {"type": "disabled"}}
     else:
         body["thinking"] = {"type": "enabled", "budget_tokens": thinking.as_budget() or EFFORT_BUDGETS["medium"]}
+        # Some models think whatever they are told. Where a budget cannot be sent, an effort still steers them.
+        trial = replace(destination, adjusted=[])
+        if destination.quirks.thinking_style == "auto" and "thinking" not in _if_allowed(body, trial):
+            body = _with_effort(body, thinking, destination)
+    return _if_allowed(body, destination)
+
+
+def _with_effort(body: Json, thinking: Thinking, destination: Destination) -> Json:
+    effort = destination.effort(thinking, {"none": "low", "minimal": "low"})
+    return body | {"output_config": {"effort": effort}} if effort else body
+
+
+def _if_allowed(body: Json, destination: Destination) -> Json:
+    """The body, less its `thinking` if Anthropic would refuse that."""
     if body.get("tool_choice", {}).get("type") in ("any", "tool"):
         return without_thinking(body, destination, "a tool call is forced")
     return with_budget_in_range(with_turn_checked(body, destination), destination)
@@ -141,8 +164,15 @@ def _sampling(conversation: Conversation, body: Json, destination: Destination) 
 
 def _limit_cache_marks(body: Json, destination: Destination) -> None:
     """Drops the cache marks past the limit. The last are kept, since each covers everything before it."""
-    places = (body.get("tools", ()), body.get("system", ()), *[turn["content"] for turn in body["messages"]])
+    places = (body.get("tools", ()), body.get("system", ()), *[turn["content"] for turn in body["messages"]], [body])
     marks = [block for blocks in places for block in blocks if "cache_control" in block]
     for block in marks[:-_MAX_CACHE_MARKS]:
         destination.note(f"dropped cache_control before the last {_MAX_CACHE_MARKS}")
         del block["cache_control"]
+    short_lived = False
+    for block in marks[-_MAX_CACHE_MARKS:]:
+        if object_at(block, "cache_control").get("ttl") != "1h":
+            short_lived = True
+        elif short_lived:  # Anthropic refuses a longer lifetime after a shorter one
+            destination.note("dropped cache_control.ttl after a shorter one")
+            block["cache_control"] = without(block["cache_control"], "ttl")

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from itertools import groupby
 
 from providers.wire.conversation import EFFORT_BUDGETS
-from providers.wire.json import Json, without
+from providers.wire.json import Json, object_at, without
 from providers.wire.protocol import Destination
 
 MIN_BUDGET = 1024
@@ -59,7 +59,9 @@ def with_turn_checked(body: Json, destination: Destination) -> Json:
 
 
 def without_thinking(body: Json, destination: Destination, reason: str) -> Json:
-    destination.note(f"turned thinking off as {reason}")
+    # A model that takes an effort may be one that cannot stop thinking.
+    has_effort = "effort" in object_at(body, "output_config")
+    destination.note(f"{'sent the effort without thinking' if has_effort else 'turned thinking off'} as {reason}")
     body = without(body, "thinking")
     match body.get("context_management"):
         case {"edits": list(edits)}:  # an edit that clears thinking is refused when there is none

@@ -1,9 +1,10 @@
 """A Responses request, read into the neutral form."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from providers.wire import envelope
 from providers.wire.conversation import (
+    OPTIONS,
     SAMPLING,
     Conversation,
     Effort,
@@ -14,14 +15,15 @@ from providers.wire.conversation import (
     Text,
     Thinking,
     ToolCall,
+    ToolChoice,
     ToolResult,
 )
 from providers.wire.errors import Unsupported
-from providers.wire.json import Json, Shape, to_text, view
+from providers.wire.json import Json, Shape, object_at, to_text, view
 from providers.wire.protocol import CachedReasoning
 from providers.wire.responses.echo import settings_of
 from providers.wire.responses.outline import Settings
-from providers.wire.responses.tools import DECLARING_ITEMS, SEARCH, Toolbox, declared_by
+from providers.wire.responses.tools import DECLARING_ITEMS, SEARCH, Declared, Toolbox, declared_by
 
 
 class _Audio(Shape):
@@ -40,6 +42,7 @@ class _Part(Shape):
     file_data: str | None = None
     filename: str | None = None
     input_audio: _Audio | None = None
+    audio_url: str | None = None
     prompt_cache_breakpoint: Json | None = None
 
 
@@ -54,6 +57,7 @@ class _Item(Shape):
     input: str | None = None
     output: str | list[_Part] | Json | None = None
     execution: str | None = None
+    phase: str | None = None
     summary: list[_Part] | None = None
     encrypted_content: str | None = None
     result: str | None = None
@@ -74,8 +78,9 @@ class _Request(Settings, kw_only=True):
 
 
 _HELD_BY_PROVIDER = ("previous_response_id", "conversation", "prompt", "background")
-_READ = {*_Request.__struct_fields__, *_HELD_BY_PROVIDER, *SAMPLING, "model", "stream", "stream_options"}
-_READ_WITHIN = {"text": ("format",), "reasoning": _Reasoning.__struct_fields__}
+_READ = {*_Request.__struct_fields__, *_HELD_BY_PROVIDER, *SAMPLING, *OPTIONS, "model", "stream", "stream_options"}
+_READ_WITHIN = {"text": ("format", "verbosity"), "reasoning": _Reasoning.__struct_fields__}
+_READ_OF_TOOLS = {*Declared.__struct_fields__, "defer_loading"}  # a deferred tool is declared like any other
 # The client runs these, but only OpenAI's models know their arguments. An agent without them could do nothing.
 _CLIENT_RUN = ("computer", "computer_use_preview", "local_shell", "shell", "apply_patch")
 # These say that the provider did something, but hold nothing that the conversation goes on from.
@@ -101,8 +106,11 @@ def read_request(body: Json, cached_reasoning: CachedReasoning) -> Conversation:
         dropped.append(f"tool {kind[:40]}")
     choice = request.choice([name for entry in request.choice_entries() for name in toolbox.chosen(entry)])
     if request.tool_choice and not choice:
+        if object_at(body, "tool_choice").get("type") == "allowed_tools":  # and no function is among them
+            choice = ToolChoice("none")
         dropped.append("tool_choice")
-    reasoning = request.reasoning
+    reasoning, settings = request.reasoning, body | {"verbosity": object_at(body, "text").get("verbosity")}
+    dropped += _unread_in_tools(body.get("tools") or ())
     return Conversation(
         messages=tuple(messages),
         tools=tuple(toolbox.functions.values()),
@@ -112,6 +120,7 @@ def read_request(body: Json, cached_reasoning: CachedReasoning) -> Conversation:
         thinking=Thinking(reasoning.effort) if reasoning and (reasoning.effort or reasoning.summary) else None,
         max_tokens=request.max_output_tokens,
         sampling={name: body[name] for name in SAMPLING if body.get(name) is not None},
+        options={name: value for name in OPTIONS if (value := settings.get(name))},
         cache_key=request.prompt_cache_key,
         dropped=tuple(dict.fromkeys(dropped)),
         echoed=settings_of(body),
@@ -126,12 +135,22 @@ def _unread(body: Json, request: _Request) -> Iterator[str]:
         yield "include"
 
 
+def _unread_in_tools(tools: Sequence[Json]) -> Iterator[str]:
+    for tool in tools:
+        if tool.get("type") == "namespace":
+            yield from _unread_in_tools(tool.get("tools") or ())
+        elif tool.get("type", "function") in ("function", "custom") and not _READ_OF_TOOLS.issuperset(tool):
+            yield from (f"tools[].{name}" for name, value in tool.items() if value and name not in _READ_OF_TOOLS)
+
+
 def _history(items: list[_Item], body: Json, toolbox: Toolbox, dropped: list[str]) -> Iterator[Message]:
     for index, item in enumerate(items):
         kind = item.type or ("message" if item.role else "item_reference")
         loaded = toolbox.add(declared_by(body["input"][index], index)) if kind in DECLARING_ITEMS else None
         if kind == "message":
             content = _content(item.content, index, "content")
+            if item.phase:
+                dropped.append("input[].phase")
             yield Message(
                 "user" if item.role == "user" else "assistant" if item.role == "assistant" else "system", content
             )
@@ -180,7 +199,7 @@ def _content(content: str | list[_Part] | None, index: int, field: str) -> tuple
 
 
 def _part(part: _Part, index: int, field: str, at: int) -> Text | Media:
-    cache = {"type": "ephemeral"} if part.prompt_cache_breakpoint else None
+    cache = part.prompt_cache_breakpoint
     if part.type in ("input_text", "output_text", "text", "refusal"):
         return Text(part.refusal or part.text or "", cache)
     match part:
@@ -192,5 +211,7 @@ def _part(part: _Part, index: int, field: str, at: int) -> Text | Media:
             return Media.from_url("document", url, name=part.filename, cache=cache)
         case _Part(type="input_audio", input_audio=_Audio(data=data, format=audio_format)):
             return Media("audio", f"audio/{audio_format}", data, cache=cache)
+        case _Part(type="input_audio", audio_url=str(url)):
+            return Media.from_url("audio", url, cache=cache)
     what = "a file id" if part.file_id else f"a part of type {part.type[:40]!r}"
     raise Unsupported(f"{what} at `input[{index}].{field}[{at}]`")

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from itertools import takewhile
 
 from providers.wire.conversation import (
+    OPTIONS,
     Conversation,
     Media,
     Message,
@@ -15,15 +16,18 @@ from providers.wire.conversation import (
     Tool,
     ToolCall,
     ToolResult,
+    mark_name,
 )
 from providers.wire.errors import Unsupported
 from providers.wire.json import Json, present
 from providers.wire.lowering import is_text_document
+from providers.wire.openai_rules import USER_ID, fitted_output, fitted_tool, with_json_named
 from providers.wire.protocol import Destination
 from providers.wire.responses.patch import message, with_required_fields
 from providers.wire.tool_names import digest
 
 _SAMPLING = {"temperature": "temperature", "top_p": "top_p"}
+_OPTIONS = [name for name in OPTIONS if name != "cache_control"]
 _MIN_OUTPUT_TOKENS = 16
 
 
@@ -32,6 +36,7 @@ def carries(media: Media) -> bool:
 
 
 def write_request(conversation: Conversation, destination: Destination) -> Json:
+    conversation = with_json_named(conversation, destination)
     prompt = _system_prompt(conversation)
     body: Json = {
         "model": destination.model,
@@ -44,22 +49,33 @@ def write_request(conversation: Conversation, destination: Destination) -> Json:
     if prompt:
         body["instructions"] = "\n\n".join([part.text for turn in prompt for part in turn.parts if type(part) is Text])
     if conversation.tools:
-        body |= _tool_fields(conversation)
+        body |= _tool_fields(conversation, destination)
     if limit := destination.clamp("max_output_tokens", conversation.max_tokens):
         if limit < _MIN_OUTPUT_TOKENS:
             destination.note(f"raised max_output_tokens to {_MIN_OUTPUT_TOKENS}")
         body["max_output_tokens"] = max(limit, _MIN_OUTPUT_TOKENS)
     if conversation.output:
-        body["text"] = {"format": _format(conversation.output)}
+        body["text"] = {"format": _format(fitted_output(conversation.output, destination))}
+    if conversation.options:
+        _add_options(body, conversation, destination)
     if conversation.thinking:
-        body["reasoning"] = _reasoning_settings(conversation.thinking, destination)
+        body["reasoning"] = _reasoning_settings(conversation.thinking)
     if conversation.cache_key:
         body["prompt_cache_key"] = conversation.cache_key
     if conversation.stop:
         destination.note("dropped stop sequences")
-    if conversation.has_cache_marks():
-        destination.note("dropped cache_control")
+    if any(mark_name(mark) == "cache_control" for mark in conversation.cache_marks()):
+        destination.note("dropped cache_control")  # OpenAI caches by itself, and most of its models refuse a mark
     return with_required_fields(body, destination)
+
+
+def _add_options(body: Json, conversation: Conversation, destination: Destination) -> None:
+    body |= destination.options(conversation, *_OPTIONS)
+    if "verbosity" in body:
+        body.setdefault("text", {})["verbosity"] = body.pop("verbosity")
+    for name in ("user", "safety_identifier"):
+        if name in body:
+            body[name] = destination.user_id(body[name], USER_ID)
 
 
 def _system_prompt(conversation: Conversation) -> list[Message]:
@@ -67,6 +83,8 @@ def _system_prompt(conversation: Conversation) -> list[Message]:
     if conversation.output and conversation.output.schema is None:
         return []  # JSON mode demands the word "JSON" in the input, and does not look for it in the instructions
     prompt = list(takewhile(lambda turn: turn.role == "system", conversation.messages))
+    if any(_breakpoint(part) for turn in prompt for part in turn.parts):
+        return []  # instructions are one string, with no place for a mark
     return prompt if len(prompt) < len(conversation.messages) else []  # the input may not be empty
 
 
@@ -95,6 +113,8 @@ def _assistant(parts: Sequence[Part], destination: Destination) -> list[Json]:
     for part in parts:
         if type(part) is Text:
             items.append(message("assistant", part.text))
+            if part.cache:
+                destination.note(f"dropped {mark_name(part.cache)}")
         elif type(part) is ToolCall:
             call = {"type": "function_call", "call_id": part.id, "name": part.name, "arguments": part.arguments}
             from_first_call.append(call)
@@ -102,6 +122,9 @@ def _assistant(parts: Sequence[Part], destination: Destination) -> list[Json]:
             (from_first_call or items).append(item)
         elif type(part) is Media:
             raise Unsupported(f"{part.describe()} in an assistant message")
+    # Other protocols have no `phase`. Without it, a model that left state takes its remark for a final answer.
+    if from_first_call and items and any(type(part) is Reasoning and part.state for part in parts):
+        items = [item | {"phase": "commentary"} if item["type"] == "message" else item for item in items]
     items += from_first_call
     while items and items[-1]["type"] == "reasoning":  # it is refused without the item that it led to
         destination.note("dropped reasoning that nothing followed")
@@ -121,10 +144,16 @@ def _reasoning(part: Reasoning) -> Json | None:
 
 
 def _content(parts: Sequence[Part]) -> str | list[Json]:
-    texts = [part.text for part in parts if type(part) is Text]
+    texts = [part.text for part in parts if type(part) is Text and not (part.cache and _breakpoint(part))]
     if len(texts) == len(parts):
         return "\n".join(texts)
-    return [_part(part) for part in parts if isinstance(part, Text | Media)]
+    return [_part(part) | _breakpoint(part) for part in parts if isinstance(part, Text | Media)]
+
+
+def _breakpoint(part: Part) -> Json:
+    """The field for a part's cache mark, if the client gave it in OpenAI's form."""
+    mark = getattr(part, "cache", None)
+    return {name: mark} if mark and (name := mark_name(mark)) != "cache_control" else {}
 
 
 def _part(part: Text | Media) -> Json:
@@ -137,11 +166,11 @@ def _part(part: Text | Media) -> Json:
     return {"type": "input_file", "filename": part.name or "document.pdf", "file_data": part.as_url()}
 
 
-def _tool_fields(conversation: Conversation) -> Json:
+def _tool_fields(conversation: Conversation, destination: Destination) -> Json:
     choice: str | Json | None = None
     if given := conversation.tool_choice:
         choice = {"type": "function", "name": given.forced} if given.forced else given.mode
-    tools = list(map(_tool, conversation.offered_tools()))
+    tools = [_tool(fitted_tool(tool, destination)) for tool in conversation.offered_tools()]
     return present(tools=tools, tool_choice=choice, parallel_tool_calls=conversation.parallel_tools)
 
 
@@ -165,7 +194,7 @@ def _format(output: OutputFormat) -> Json:
     )
 
 
-def _reasoning_settings(thinking: Thinking, destination: Destination) -> Json:
+def _reasoning_settings(thinking: Thinking) -> Json:
     """The `reasoning` object. It asks for a summary, without which no reasoning text would come back."""
-    effort = destination.effort(thinking, {"max": "xhigh"})
-    return present(effort=effort, summary=None if thinking.off else "auto")
+    is_hidden = thinking.off or thinking.display == "omitted"
+    return present(effort=thinking.as_effort(), summary=None if is_hidden else "auto")
