@@ -116,7 +116,7 @@ _ENTRIES = (
             "set_fields": {"store": False},
             "default_instructions": "You are a helpful assistant.",
             "developer_role": "for_system",
-            "drop_fields": ["max_output_tokens", *SAMPLING],
+            "drop_fields": ["max_output_tokens", "user", "safety_identifier", "metadata", *SAMPLING],
         },
         required_headers=("chatgpt-account-id",),
     ),

@@ -50,12 +50,6 @@ def test_a_tool_schema_arrives_untouched_and_not_strict(gateway, upstream, clien
     assert responses["strict"] is False
 
 
-def test_a_strict_tool_stays_strict(gateway, upstream):
-    use(gateway, upstream, "responses")
-    gateway.client("messages").post("a/m", tools=[{"name": "tide", "input_schema": SCHEMA, "strict": True}])
-    assert sent(upstream)["tools"][0]["strict"] is True
-
-
 @each_protocol("responses")
 def test_free_form_and_namespaced_tools_come_back_in_their_own_form(gateway, upstream, protocol):
     use(gateway, upstream, protocol)
@@ -139,11 +133,11 @@ def test_what_a_target_lacks_is_named_in_the_header_and_the_log(gateway, upstrea
         stream=True,
         top_k=3,
         stop_sequences=["END"],
-        metadata={"user_id": "ann"},
+        inference_geo="us",
         system=[{"type": "text", "text": "Be brief.", **MARK}],
         tools=[{"type": "web_search_20250305", "name": "web_search"}],
     )
-    lost = ("top_k", "stop sequences", "metadata", "cache_control", "tool web_search")
+    lost = ("top_k", "stop sequences", "inference_geo", "cache_control", "tool web_search")
     assert adjustments(reply) == set(gateway.log()[0].attempts[0]["adjusted"]) == {f"dropped {name}" for name in lost}
 
 

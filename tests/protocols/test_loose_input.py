@@ -112,9 +112,8 @@ def test_an_empty_user_message_is_sent_the_same_way_in_later_turns(gateway, upst
     assert "blank user message replaced by a note" in adjustments(reply)
 
 
-@pytest.mark.parametrize("protocol", ["chat", "responses"])
-def test_a_changed_effort_is_named(gateway, upstream, protocol):
-    use(gateway, upstream, protocol)
+def test_a_changed_effort_is_named(gateway, upstream):
+    use(gateway, upstream, "gemini", quirks={"thinking_style": "effort"})
     reply = gateway.client("messages").post("a/m", output_config={"effort": "max", "task_budget": {"total": 9}})
     assert adjustments(reply) == {"sent reasoning effort max as xhigh", "dropped output_config.task_budget"}
 

@@ -111,7 +111,7 @@ def test_a_signature_returns_to_its_call_through_a_chat_client():
     reader, _ = read_stream(CHAT, GEMINI, [chunk("Looking."), chunk(call(signature="U0lH"), call(), reason="STOP")])
     message = CHAT.fold([payload for payload, _ in reader.frames])["choices"][0]["message"]
     results = [{"role": "tool", "tool_call_id": one["id"], "content": "low"} for one in message["tool_calls"]]
-    cached_reasoning = {1: History.of("key", []).next_turn(reader.decoder.parts)[1]}
+    cached_reasoning = {1: History.of("key", []).next_turn(reader.decoder.parts, "here")[1]}
     body = render(
         CHAT, GEMINI, {"messages": [{"role": "user", "content": "Go"}, message, *results]}, None, cached_reasoning
     )

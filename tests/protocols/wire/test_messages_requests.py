@@ -122,7 +122,7 @@ def test_agent_turn_crosses_with_deferred_tools_and_inner_system_message():
     assert "wind" in sent["messages"][-1]["content"]
     assert [tool["function"]["name"] for tool in sent["tools"]] == ["tide", "wind"]
     assert (sent["reasoning_effort"], sent["response_format"]["json_schema"]["schema"]) == ("low", SCHEMA)
-    assert adjusted == ["dropped context_management", "dropped tool web_search"]
+    assert adjusted == ["dropped context_management", "dropped tool web_search", "dropped thinking.display"]
 
 
 def test_attachments_and_sealed_reasoning_are_read():

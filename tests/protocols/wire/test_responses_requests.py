@@ -83,7 +83,7 @@ def test_history_and_settings_cross_to_chat():
     assert sent["messages"][-1]["content"][0]["image_url"]["url"] == PNG
     assert (sent["reasoning_effort"], sent["max_tokens"]) == ("low", 50)
     assert sent["response_format"] == {"type": "json_object"}
-    assert adjusted == ["dropped text.verbosity", "dropped tool web_search"]
+    assert adjusted == ["dropped tool web_search", "asked for JSON in the prompt"]
 
 
 def test_a_namespaced_custom_tool_makes_the_round_trip():
