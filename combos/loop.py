@@ -174,7 +174,7 @@ class AttemptLoop:
             self.outcome.winner = attempt
             for each in self.outcome.attempts:
                 each.call.body = b""
-            self._lease.shrink_to(REQUEST_BYTES + attempt.leased)
+            self._lease.shrink_to(REQUEST_BYTES + self._lease.kept + attempt.leased)
             return relay(attempt)
 
         return commit

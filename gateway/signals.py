@@ -3,6 +3,7 @@
 from django.db.models.signals import post_delete, post_save
 
 from combos.models import Combo, Target
+from gateway.conversations.storage import forget
 from gateway.models import ClientKey, RetiredSecret, StaffToken
 from providers.models import Connection, Cooldown, Lockout, ModelProfile, Revision
 
@@ -24,6 +25,7 @@ def connection_edited(instance: Connection, created: bool, **_: object) -> None:
 
 def key_deleted(instance: ClientKey, **_: object) -> None:
     RetiredSecret.objects.get_or_create(secret_hash=instance.secret_hash)
+    forget(instance.name)
 
 
 for signal in (post_save, post_delete):

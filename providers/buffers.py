@@ -77,11 +77,12 @@ class Buffers:
 class Lease:
     """The bytes that one request may buffer."""
 
-    __slots__ = ("_buffers", "is_new", "key", "size")
+    __slots__ = ("_buffers", "is_new", "kept", "key", "size")
 
     def __init__(self, buffers: Buffers, key: str) -> None:
         self._buffers, self.key, self.size = buffers, key, 0
         self.is_new = True  # until its body has been read
+        self.kept = 0  # bytes of the request that are still needed when its reply has begun
 
     def take(self, size: int) -> bool:
         """Grows by `size` if there is room now."""

@@ -2,14 +2,18 @@
 
 from django.urls import re_path
 
-from gateway.edge import views
+from gateway.edge import stored_responses, views
 from providers.wire.protocols import CHAT, MESSAGES, RESPONSES
 
+_RESPONSE = r"^v1/responses/(?P<response_id>[^/]+)"
 _GEMINI = r"^v1(?:beta)?/models/(?P<model>.+)"
 
 urlpatterns = [
     re_path(r"^v1/chat/completions/?$", views.Generate.as_view(protocol=CHAT), name="chat"),
     re_path(r"^v1/responses/?$", views.GenerateResponse.as_view(protocol=RESPONSES), name="responses"),
+    re_path(r"^v1/responses/input_tokens/?$", views.CountTokens.as_view(protocol=RESPONSES), name="input-tokens"),
+    re_path(rf"{_RESPONSE}/?$", stored_responses.StoredResponse.as_view(), name="stored-response"),
+    re_path(rf"{_RESPONSE}/input_items/?$", stored_responses.InputItems.as_view(), name="input-items"),
     re_path(r"^v1/messages/?$", views.Generate.as_view(protocol=MESSAGES), name="messages"),
     re_path(r"^v1/messages/count_tokens/?$", views.CountTokens.as_view(protocol=MESSAGES), name="count-tokens"),
     re_path(r"^v1/embeddings/?$", views.Embed.as_view(protocol=CHAT), name="embeddings"),

@@ -17,7 +17,7 @@ from gateway.pipeline.accounting import Accounting
 from gateway.pipeline.affinity import SessionAffinity
 from gateway.pipeline.reasoning_cache import ReasoningCache
 from gateway.pipeline.reply import Reply, attempt_headers, new_request_id
-from gateway.pipeline.response_ownership import ResponseOwnership
+from gateway.pipeline.stored_conversation import StoredConversation
 from gateway.pipeline.stream import Sink, Stream
 from gateway.runtime.node import Node
 from gateway.runtime.snapshot import Key
@@ -29,12 +29,13 @@ from providers.targets import MAX_TARGET_NAME
 from providers.upstream import Upstream
 from providers.wire.errors import Category, InvalidRequest, Problem
 from providers.wire.estimate import estimate_tokens
-from providers.wire.json import Json
+from providers.wire.json import Json, dumps
 from providers.wire.protocol import ClientProtocol, Outline, StreamWriter
 from providers.wire.protocols import RESPONSES
 from providers.wire.request import Request
 
 COUNT_SECONDS = 10
+Obstacle = Callable[[Upstream], Problem | None]
 logger = logging.getLogger(__name__)
 
 
@@ -71,6 +72,7 @@ class Exchange:
         self.lease = Lease(node.buffers, key.name)
         self._accounting = Accounting(node.ledger, key, self.record, self.outcome)
         self._stream: Stream | None = None
+        self._conversation: StoredConversation | None = None
         self._leading: asyncio.Task[tuple[Reply, RequestRecord]] | None = None
 
     async def run(self, work: Awaitable[Reply]) -> Reply:
@@ -104,6 +106,8 @@ class Exchange:
         self, incoming: Incoming, route: Route, stream_writer: Callable[[str, Outline], StreamWriter] | None = None
     ) -> Reply:
         options = incoming.body.pop("turnout", None)
+        if self.protocol is RESPONSES:
+            await self._expand(incoming)
         request = Request.read(self.protocol, incoming.body, incoming.stream, incoming.headers)
         request.adjusted += incoming.adjusted
         if request.outline.temperature == 0 and not request.stream:
@@ -126,9 +130,11 @@ class Exchange:
     async def count_tokens(self, incoming: Incoming, route: Route) -> Reply:
         """Asks the first target for a count, and estimates it if that fails. There is no fallback and no hold."""
         router = self.node.router
+        if self.protocol is RESPONSES:
+            await self._expand(incoming)
         self.protocol.tidy(incoming.body, [])
         request = Request(self.protocol, incoming.body, False, self.protocol.outline(incoming.body), incoming.headers)
-        need = Need(lambda upstream: obstacle(request, upstream), key=self.key.name)
+        need = Need(self._with_history(lambda upstream: obstacle(request, upstream)), key=self.key.name)
         plan = router.plan(route, need)
         if not plan.candidates:
             raise no_candidates(plan.left_out)
@@ -144,31 +150,42 @@ class Exchange:
         reply.headers.append((b"x-turnout-estimated", b"1"))
         return reply
 
+    async def _expand(self, incoming: Incoming) -> None:
+        """Gives a Responses request the stored items that it names, and counts them as its input."""
+        self._conversation = conversation = StoredConversation(self.node, self.key.name, self.lease)
+        incoming.adjusted = adjusted = list(incoming.adjusted)
+        await conversation.expand(incoming.body, adjusted)
+        if conversation.is_expanded:
+            as_counted = self._accounting.input_tokens + conversation.earlier_tokens
+            self._accounting.input_tokens = max(estimate_tokens(dumps(incoming.body)), as_counted)
+
+    def _with_history(self, obstacle: Obstacle) -> Obstacle:
+        """Also rules out the targets that cannot reach a history which only a provider has."""
+        conversation = self._conversation
+        return (lambda upstream: conversation.obstacle(upstream) or obstacle(upstream)) if conversation else obstacle
+
     async def _generate(self, request: Request, route: Route, options: object) -> Reply:
         node, key, stream = self.node, self.key.name, self._stream
-        affinity = ownership = reasoning = None
+        conversation, affinity, reasoning = self._conversation, None, None
         if route.balances and route.settings.sticky:
             await (affinity := SessionAffinity(node.pins, key, route.name, request)).load()
-        if request.protocol is RESPONSES:
-            await (ownership := ResponseOwnership(node.responses, key)).load(request)
-            self._accounting.input_tokens += ownership.stored_tokens
+        if conversation:
+            conversation.begin(request.body, stream.writer if stream else None)
         elif ReasoningCache.applies_to(request, route):
             request = await (reasoning := ReasoningCache(node.reasoning, key, request)).load(request)
 
         output, choices = request.outline.output, request.outline.choices
         job = Generation(request, route.settings, options, await node.schemas.check_for(output) if output else None)
-        need = Need(job.obstacle, max_output_tokens=request.outline.max_tokens or None)
+        need = Need(self._with_history(job.obstacle), max_output_tokens=request.outline.max_tokens or None)
         if affinity:
             need.conversation, need.pinned = affinity.conversation, affinity.pinned
-        if ownership:
-            need.obstacle = lambda upstream: ownership.obstacle(upstream) or job.obstacle(upstream)
         attempt = await self._answer(route, job, need, choices)
 
         # These are saved before the reply's end goes out, so that the client's next request finds them.
         if affinity:
             await affinity.save(attempt.call.upstream)
-        if ownership:
-            await ownership.save(attempt, stream.writer if stream else None)
+        if conversation:
+            conversation.save(attempt)
         if reasoning:
             await reasoning.save(attempt)
         return stream.finish(attempt) if stream else Reply.whole(attempt, len(self.outcome.attempts))

@@ -8,6 +8,7 @@ from django.conf import settings
 
 from combos.checks.schema import Schemas
 from combos.router import Router
+from gateway.runtime.conversations import Conversations
 from gateway.runtime.deduplication import Deduplicator
 from gateway.runtime.ledger import Ledger
 from gateway.runtime.redis_client import RedisClient
@@ -35,9 +36,9 @@ class Node:
         self.schemas = Schemas()
         self.deduplicator = Deduplicator()
         self.reasoning = TTLStore("thoughts", DAY, 32 * MIB, clock, redis, durable=True)
-        self.responses = TTLStore("response", 30 * DAY, 16 * MIB, clock, redis, durable=True)
+        self.conversations = Conversations(clock, redis)
         self.pins = TTLStore("pin", HOUR, 4 * MIB, clock, redis, durable=False)
-        self.sync = Sync(self.router.health, [self.reasoning, self.responses], changed)
+        self.sync = Sync(self.router.health, [self.reasoning], changed)
         self.draining = False
 
     @property
@@ -47,10 +48,12 @@ class Node:
     async def start(self) -> None:
         await self.sync.start()
         await self.ledger.start()
+        self.conversations.start()
         Node.current = self
 
     async def stop(self) -> None:
         Node.current = None
+        await self.conversations.stop()
         await self.ledger.stop()
         await self.sync.stop()
         await self.schemas.workers.close()

@@ -4,6 +4,7 @@ from datetime import UTC, datetime
 
 from django.db import transaction
 
+from gateway.conversations.rotation import renew_conversations
 from gateway.models import Remembered
 from providers.models import Connection, Revision
 from providers.secrets import WrongSecretKey, decrypt, encrypt
@@ -45,6 +46,7 @@ def rotate(*, forget_unreadable: bool) -> list[str]:
         Revision.bump(Revision.CONFIG)
     renewed(_witness().encrypted)
     _renew_entries()
+    renew_conversations()
     return forgotten
 
 

@@ -24,6 +24,7 @@ class Category(enum.StrEnum):
     MODEL_NOT_ALLOWED = "model_not_allowed", 403
     MODEL_NOT_FOUND = "model_not_found", 404
     INVALID_MODEL = "provider_invalid_model", 404
+    RESPONSE_NOT_FOUND = "previous_response_not_found", 404
     UNKNOWN_ENDPOINT = "unknown_endpoint", 404
     METHOD_NOT_ALLOWED = "method_not_allowed", 405
     REQUEST_TIMEOUT = "request_timeout", 408

@@ -41,7 +41,6 @@ class Outline(Value, frozen=True):
     max_tokens: int | None = None
     choices: int = 1
     cache_key: str | None = None
-    previous_response: str | None = None
     wants_usage: bool = True  # in a stream
     echoed: Json = {}  # as in `Conversation`
 
@@ -159,10 +158,6 @@ class StreamWriter(ABC):
         """The stream's last bytes after a complete reply."""
         return b""
 
-    def public_id(self, reply_id: str) -> str:
-        """The id under which the client was given the reply that its frames call `reply_id`."""
-        return reply_id
-
 
 class Framer(typing.Protocol):
     """Splits a stream's bytes into events. An event is its name, which may be empty, and its JSON."""
@@ -186,11 +181,12 @@ class TokenCount(NamedTuple):
 
     request: Callable[[Json, str], tuple[str, Json]]  # the path and body, given a generation's body and the model
     field: str  # where the reply has the count
+    other_fields: Json = {}  # of the reply
 
 
-def counting_at(path: str) -> TokenCount:
+def counting_at(path: str, **other_fields: str) -> TokenCount:
     """A count that takes the generation's own body, less its settings for the reply."""
-    return TokenCount(lambda body, model: (path, without(body, *_NOT_COUNTED)), "input_tokens")
+    return TokenCount(lambda body, model: (path, without(body, *_NOT_COUNTED)), "input_tokens", other_fields)
 
 
 def read_model_names(reply: Any) -> list[str]:

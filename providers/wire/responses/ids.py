@@ -5,8 +5,8 @@ import secrets
 _MARK = "_turnout"
 
 
-def make_id(prefix: str) -> str:
-    return f"{prefix}{_MARK}{secrets.token_hex(12)}"
+def make_id(prefix: str, suffix: str = "") -> str:
+    return f"{prefix}{_MARK}{suffix or secrets.token_hex(12)}"
 
 
 def is_made_up(given: object) -> bool:

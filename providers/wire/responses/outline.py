@@ -96,7 +96,6 @@ def outline(body: Json) -> Outline:
         temperature=request.temperature,
         max_tokens=request.max_output_tokens,
         cache_key=request.prompt_cache_key,
-        previous_response=request.previous_response_id,
         echoed=settings_of(body),
     )
 

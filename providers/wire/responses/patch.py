@@ -7,6 +7,7 @@ from providers.wire.envelope import is_sealed
 from providers.wire.json import Json, without
 from providers.wire.protocol import CachedReasoning, Destination
 from providers.wire.responses.ids import is_made_up
+from providers.wire.responses.items import is_foreign, items_of
 from providers.wire.roles import with_roles
 from providers.wire.tool_names import CallIds, ToolRules
 
@@ -20,14 +21,14 @@ def message(role: str, content: str | list[Json]) -> Json:
 
 
 def append_exchange(body: Json, output: str, prompt: str) -> Json:
-    return body | {"input": [*_items(body), message("assistant", output), message("user", prompt)]}
+    return body | {"input": [*items_of(body), message("assistant", output), message("user", prompt)]}
 
 
 def forward(body: Json, cached_reasoning: CachedReasoning, destination: Destination) -> Json:
     quirks, patched = destination.quirks, body | {"model": destination.model}
     # The backends that demand instructions take their input only as a list.
     if isinstance(body.get("input"), list) or quirks.default_instructions:
-        items = list(_known_to_target(_items(body), destination))
+        items = list(_known_to_target(items_of(body), destination))
         if quirks.tool_ids != "auto":
             items = list(_with_call_ids(items, destination))
         patched["input"] = with_roles(items, destination)
@@ -48,21 +49,19 @@ def with_required_fields(body: Json, destination: Destination) -> Json:
     return body
 
 
-def _items(body: Json) -> list[Json]:
-    given = body.get("input") or []
-    return [message("user", given)] if isinstance(given, str) else given
-
-
 def _known_to_target(items: list[Json], destination: Destination) -> Iterator[Json]:
-    drop_state = destination.quirks.drop_reasoning_state
+    drop_state, issuer = destination.quirks.drop_reasoning_state, destination.issuer
     untie = drop_state and any(map(_has_state, items))
+    after_foreign = False  # in a turn whose reasoning was another connection's
     for item in items:
         kind, made_up = item.get("type"), is_made_up(item.get("id"))
-        if kind == "reasoning" and (made_up or is_sealed(item.get("encrypted_content"))):
+        foreign = is_foreign(item, issuer)
+        after_foreign = foreign if kind == "reasoning" else after_foreign and item.get("role") != "user"
+        if kind == "reasoning" and (made_up or foreign or is_sealed(item.get("encrypted_content"))):
             destination.note("dropped reasoning that this target did not issue")
         elif drop_state and _has_state(item):
             destination.note("dropped reasoning state")
-        elif (made_up and kind != "item_reference") or (untie and kind in _TIED_TO_REASONING):
+        elif made_up or ((untie or foreign or after_foreign) and (kind or "message") in _TIED_TO_REASONING):
             yield without(item, "id")
         else:
             yield item

@@ -12,6 +12,7 @@ from providers.wire.responses.echo import echo
 from providers.wire.responses.event_builder import new_response
 from providers.wire.responses.ids import make_id
 
+_ITEM_DONE = "response.output_item.done"
 _DONE = b"data: [DONE]\n\n"
 
 
@@ -23,10 +24,10 @@ class ResponsesStreamWriter(StreamWriter):
     """
 
     def __init__(self, model: str, outline: Outline) -> None:
-        self.items: list[Json] = []  # the finished items that have been written
         self.amend: Callable[[Json], Json] | None = None  # changes the response in each event that has one
         self._model, self._echoed = model, outline.echoed
         self._response: Json | None = None  # what identifies the one that the client has been told of
+        self._items: list[Json] = []  # the finished items that have been written
         self._own_id: str | None = None
         self._sequence = 0  # of the next event
         self._numbering = False
@@ -34,9 +35,7 @@ class ResponsesStreamWriter(StreamWriter):
     def write(self, frames: Sequence[Frame]) -> bytes:
         if not frames:
             return b""
-        for event, _ in frames:
-            if "item" in event and event.get("type") == "response.output_item.done":
-                self.items.append(event["item"])
+        self._items += _finished_items(frames)
         if self.amend:
             frames = [_amended(frame, self.amend) for frame in frames]
         if self._response is None:
@@ -68,8 +67,13 @@ class ResponsesStreamWriter(StreamWriter):
     def close(self) -> bytes:
         return _DONE
 
-    def public_id(self, reply_id: str) -> str:
-        return self._own_id or reply_id
+    def final_response(self, rest: Sequence[Frame]) -> Json:
+        """The whole response as the client will know it, given the frames that are still to be written."""
+        given = [event["response"] for event, _ in rest if isinstance(event.get("response"), dict)]
+        last: Json = given[-1] if given else {}
+        # The final event may leave the items out, or give them other ids than the client has seen.
+        output = max(self._items + _finished_items(rest), last.get("output") or [], key=len)
+        return (self._response or {}) | last | {"output": output} | ({"id": self._own_id} if self._own_id else {})
 
     def _note_response(self, frames: Sequence[Frame]) -> None:
         for event, _ in frames:
@@ -100,6 +104,10 @@ class ResponsesStreamWriter(StreamWriter):
         self._numbering = True
         self._sequence += 1
         return written
+
+
+def _finished_items(frames: Sequence[Frame]) -> list[Json]:
+    return [item for event, _ in frames if (item := event.get("item")) and event.get("type") == _ITEM_DONE]
 
 
 def _amended(frame: Frame, amend: Callable[[Json], Json]) -> Frame:

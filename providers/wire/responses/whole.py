@@ -2,8 +2,9 @@
 
 from collections.abc import Sequence
 
-from providers.wire.conversation import Conversation
+from providers.wire.conversation import Conversation, Native, Part
 from providers.wire.errors import Garbled, UpstreamError
+from providers.wire.events import NO_USAGE, Finish, PartEnd, PartStart, Start
 from providers.wire.json import Json
 from providers.wire.responses.event_builder import GROWING, EventBuilder
 from providers.wire.responses.stream_in import PENDING, ResponsesDecoder
@@ -61,3 +62,10 @@ def _from_deltas(events: Sequence[Json]) -> list[Json]:
         decoder.feed(event)
     decoder.close()
     return list(encoder.encode(decoder.events)[-1]["response"]["output"])
+
+
+def output_of(parts: Sequence[Part]) -> list[Json]:
+    """The items of a reply whose upstream streamed only deltas."""
+    middle = [event(part) for part in parts if type(part) is not Native for event in (PartStart, PartEnd)]
+    events = ResponsesEncoder(Conversation(())).encode([Start("", ""), *middle, Finish("stop", NO_USAGE)])
+    return list(events[-1]["response"]["output"])
