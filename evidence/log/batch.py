@@ -61,7 +61,9 @@ class Batch(msgspec.Struct):
         hourly = self.hourly.setdefault(hour, Totals())
 
         def daily(target: str) -> Totals:
-            return self.daily.setdefault((record.key, day, model, names.bounded(target, works=True)), Totals())
+            return self.daily.setdefault(
+                (record.key, day, model, names.bounded(target, record.key, works=True)), Totals()
+            )
 
         answering = daily(storable(record.target, MAX_TARGET_NAME))
         answering.count(record)

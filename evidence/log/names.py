@@ -1,7 +1,11 @@
 """Clients choose the model names in direct calls, so whatever is kept per name needs a bound."""
 
+from collections import Counter
+
 from evidence.records import RequestRecord
 from providers.wire.errors import Category
+
+SHARE = 20  # names that each key may add, however many other keys have added
 
 
 class Names:
@@ -13,18 +17,20 @@ class Names:
     def __init__(self, most_working: int, most_failing: int) -> None:
         self._working: set[str] = set()
         self._failing: set[str] = set()
+        self._added: Counter[tuple[str, bool]] = Counter()  # by key, for names that work and those that fail
         self._most_working, self._most_failing = most_working, most_failing
 
     def model_of(self, record: RequestRecord) -> str:
         """The name to count a request under. It is empty for a model that does not exist."""
         if record.error == Category.MODEL_NOT_FOUND:
             return ""
-        return self.bounded(record.model, works=bool(record.target))
+        return self.bounded(record.model, record.key, works=bool(record.target))
 
-    def bounded(self, name: str, *, works: bool) -> str:
+    def bounded(self, name: str, key: str, *, works: bool) -> str:
         if name in self._working or "/" not in name:
             return name
         known, most = (self._working, self._most_working) if works else (self._failing, self._most_failing)
-        if len(known) < most:
+        if name not in known and (len(known) < most or self._added[key, works] < min(SHARE, most)):
             known.add(name)
+            self._added[key, works] += 1
         return name if name in known else f"{name.partition('/')[0]}/*"

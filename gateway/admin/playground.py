@@ -9,9 +9,9 @@ from django.core.exceptions import PermissionDenied
 from django.http import HttpRequest, HttpResponse, HttpResponseBase, StreamingHttpResponse
 from django.template.loader import render_to_string
 from django.template.response import TemplateResponse
+from msgspec.structs import replace
 
 from combos.models import Combo
-from evidence.records import RequestRecord
 from gateway.admin.event_loop import on_event_loop
 from gateway.admin.traffic.timeline import timeline
 from gateway.pipeline.exchange import Exchange, Incoming
@@ -127,12 +127,18 @@ async def _events(node: Node, key: Key, body: Json) -> AsyncIterator[bytes]:
         while (data := await pipe.queue.get()) is not None:
             yield data
         await task
-        yield _report(exchange.record)
+        yield _report(exchange)
     finally:
         task.cancel()
 
 
-def _report(record: RequestRecord) -> bytes:
-    steps = timeline(record.attempts, record.duration_ms)
+def _report(exchange: Exchange) -> bytes:
+    record = exchange.record
+    # The log has errors without what they quote. Here the reader is the caller, who gets them whole.
+    attempts = [
+        replace(entry, reason=attempt.failure.message) if attempt.failure else entry
+        for entry, attempt in zip(record.attempts, exchange.outcome.attempts, strict=True)
+    ]
+    steps = timeline(attempts, record.duration_ms)
     html = render_to_string("turnout/playground_report.html", {"record": record, "steps": steps})
     return dumps({"report": html.strip()}) + b"\n"  # stripping also makes it a plain str, the only kind `dumps` takes

@@ -88,7 +88,7 @@ class Recorder:
 
     def _sum_attempts(self, record: RequestRecord, sums: Sums) -> None:
         for attempt in record.attempts:
-            target = self._names.bounded(attempt.target, works=attempt.usage.known)
+            target = self._names.bounded(attempt.target, record.key, works=attempt.usage.known)
             sums[ATTEMPTS, (target, attempt.why, attempt.verdict, attempt.error)] += 1
             for kind in Usage.__struct_fields__:
                 if tokens := getattr(attempt.usage, kind):

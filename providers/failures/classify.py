@@ -13,6 +13,7 @@ from providers.failures.waits import stated_wait, worded_wait
 from providers.failures.wordings import (
     IMPLIED_STATUSES,
     MEANINGS,
+    OPTION_WORDS,
     RATE_WORDS,
     RULES,
     SHARED_STATUSES,
@@ -80,6 +81,8 @@ def classify(status: int, headers: Mapping[str, str], payload: object, source: S
         shared = is_plain and not _exceeds_allowance(headers, objects, source.sent)
     elif blame is Blame.NO_MODEL:
         shared = shared and _is_about(source.model, said)
+    if blame in (Blame.RATE_LIMIT, Blame.SERVER) and OPTION_WORDS.search(said):
+        shared = False
     own_code = next((error["code"] for error in objects if isinstance(error.get("code"), str)), None)
     message, code = redact(message, source.secrets), redact(own_code[:100], source.secrets) if own_code else None
     may_quote_output = in_reply or status >= 500 or blame is Blame.CHANCE

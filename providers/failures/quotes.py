@@ -87,7 +87,8 @@ class Sent:
 
     @cached_property
     def _text(self) -> bytes:
-        return _spaced(self._body.decode(errors="replace")) if self._is_searched else b""
+        # Without this field's name, or "model: NAME" in an error would read as a quotation.
+        return _spaced(self._body.replace(b'"model":', b"", 1).decode(errors="replace")) if self._is_searched else b""
 
     @cached_property
     def _names(self) -> set[str]:

@@ -23,7 +23,7 @@ unavailable unexpected unexpectedly unhealthy unknown unrecognized unsupported u
 violation wait went wrong redacted answered
 """
 _SUBJECTS = """
-account api argument arguments array assistant audio authentication backend balance base64 billing block blocks body
+account ai api argument arguments array assistant audio authentication backend balance base64 billing block blocks body
 boolean budget bytes cache calls chat choice client code completion completions config connect connection content
 contents context control conversation credential credentials credit credits cuda data day deployment details developer
 device document effort embeddings endpoint endpoints engine event field fields file filter finish format function
@@ -33,7 +33,7 @@ null number object organization output p page parameter parameters part parts pa
 prompt properties property provider proxy quota rate reason reasoning region reply request requests resource response
 responses result role roles rpm runner safety schema second seconds server servers service signature size slot status
 stop stream streaming string system template text thinking time token tokens tool tools top tpm type upstream url usage
-user value values version web window worker
+user value values version web window worker level levels medium minimal option options search xhigh
 """
 _SCHEMA_KEYWORDS = """
 additionalproperties allof anyof const dependentrequired enum exclusivemaximum exclusiveminimum maxitems maxlength

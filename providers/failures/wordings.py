@@ -168,10 +168,15 @@ STATUSES: dict[int, Meaning] = {
 }
 
 # With no known wording, only these are plainly about the account or the server. A request can draw any other.
-SHARED_STATUSES = frozenset({401, 402, 407, 412, 498, 503, 529})
+SHARED_STATUSES = frozenset({401, 402, 407, 412, 503, 529})
 # What a 429 says when it is about the account's rate. One that says something else, with no wait, may not be.
 RATE_WORDS = re.compile(
     r"rate|quota|too many|exhausted|throttl|concurren|capacity|overload|busy|slow down|(usage|daily) limit",
+    re.IGNORECASE,
+)
+# A limit or a shortage of something that only some requests ask for.
+OPTION_WORDS = re.compile(
+    r"\b(flex|fast mode|service.tier|priority (tier|processing)|grounding|long context|routing requirements)\b",
     re.IGNORECASE,
 )
 

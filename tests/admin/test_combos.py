@@ -91,10 +91,10 @@ def test_explain_gives_a_reason_for_every_place_and_sends_nothing(admin, live, g
 
 def test_the_playground_falls_over_like_live_traffic_and_is_logged(admin, live, gateway, upstream):
     gateway.route(upstream, ["a/down", "a/m"], protocol="messages", retries=0)
-    upstream.script(Error(503, "The server is down."), model="down")
+    upstream.script(Error(503, "Out to lunch."), model="down")
     answer, report = play(live(admin), system="Be brief.", max_tokens=50)
     assert answer == "Hello from upstream."
-    assert "The server is down." in report and "fallback" in report
+    assert "Out to lunch." in report and "fallback" in report
     assert upstream.requests[-1].json["max_tokens"] == 50
     [row] = gateway.log()
     assert (row.target, row.fell_back, row.request_id in report) == ("a/m", True, True)

@@ -89,11 +89,11 @@ def test_a_bad_filter_is_no_crash(admin, query):
 
 def test_a_request_shows_each_attempt_with_its_verdict_and_reason(admin, gateway, upstream):
     gateway.route(upstream, ["a/down", "a/mute", "a/m"], retries=0)
-    upstream.script(Error(503, "Out to lunch."), model="down")
+    upstream.script(Error(503, "The server is down."), model="down")
     upstream.script("", model="mute")
     gateway.client().say("smart")
     shown = text(admin, f"{LOG}{gateway.log()[0].pk}/change/")
-    steps = ["1. a/down first choice Failed", "Out to lunch.", "2. a/mute fallback Guarded empty reply"]
+    steps = ["1. a/down first choice Failed", "The server is down", "2. a/mute fallback Guarded empty reply"]
     steps += ["not from a native endpoint", "3. a/m fallback Answered"]
     assert sorted(steps, key=shown.index) == steps
 

@@ -80,6 +80,7 @@ def test_keys_credentials_quirks_and_holds_work(node, upstream):
     )
     assert "seed" not in sent.json
     assert [row["category"] for row in api(node, "holds/cooldowns")["results"]] == ["provider_out_of_credit"]
+    assert "Something broke" not in str([api(node, f"holds/{kind}") for kind in ("cooldowns", "lockouts")])
 
 
 def test_a_spent_budget_stays_spent(node):

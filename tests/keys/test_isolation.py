@@ -97,6 +97,8 @@ def test_a_complaint_about_the_request_is_not_retried_and_holds_nothing(gateway,
         Error(404, "The model `painter` does not exist.", "model_not_found"),
         Error(429, "Long inputs need a larger plan."),
         Error(429, "Rate limit reached.", headers={"x-ratelimit-limit-tokens": "5", "retry-after": "60"}),
+        Error(429, "The rate limit for fast mode was reached.", headers={"retry-after": "60"}),
+        Error(503, "No provider meets your routing requirements."),
         Error(400, "Invalid API key is not a role."),
         Reply("One two three", fault=Cut(1, wait=0)),
         Reply(),
@@ -120,6 +122,33 @@ def test_a_failure_that_a_request_may_have_caused_holds_one_key_until_a_second_m
     upstream.requests.clear()
     cyd.say("smart")
     assert called(upstream) == ["second"]
+
+
+@pytest.mark.parametrize(
+    ("answer", "place"),
+    [
+        (Error(401), "a"),
+        (Error(403, "Your account has been suspended."), "a"),
+        (Error(400, "Your credit balance is too low."), "a"),
+        (Error(429, "Rate limit reached.", headers={"retry-after": "30"}), "a"),
+        (Raw({"error": {"message": "model: first"}}, 404), "a/first"),
+        (Error(403, "Project does not have access to model `first`"), "a/first"),
+        (Error(529, "Overloaded"), "a/first"),
+    ],
+    ids=repr,
+)
+def test_a_failure_of_the_account_or_the_server_holds_every_key_at_once(gateway, upstream, answer, place):
+    ann, *_ = set_up(gateway, upstream, retries=2)
+    upstream.script(answer, model="first")
+    ann.say("smart")
+    assert held(gateway) == [place]
+
+
+def test_an_unreachable_connection_is_held_for_every_key(gateway, upstream):
+    ann, *_ = set_up(gateway, upstream, ["a/m"], retries=2)
+    upstream.stop()
+    refusal(ann)
+    assert held(gateway) == ["a"]
 
 
 def test_a_403_that_two_keys_meet_on_one_model_leaves_the_connections_others(gateway, upstream):
@@ -184,9 +213,9 @@ def test_a_key_that_fills_its_share_of_lockouts_leaves_room_for_others(gateway, 
     ann, bob, _ = set_up(gateway, upstream)
     upstream.script(Error(404, code="model_not_found"))
     for number in range(6):
-        ann.post(f"a/made-up-{number}")
+        ann.post(f"a/bogus-{number}")
     bob.post("a/first")
-    assert held(gateway) == ["a/first", "a/made-up-0", "a/made-up-1", "a/made-up-2"]
+    assert held(gateway) == ["a/bogus-0", "a/bogus-1", "a/bogus-2", "a/first"]
 
 
 def test_one_keys_slow_prompts_do_not_steer_another_keys_fastest(gateway, upstream):

@@ -3,6 +3,7 @@
 import asyncio
 import random
 
+from evidence.log.names import Names
 from gateway.runtime.ttl_store import TTLStore
 from tests.support.clients import TIDE
 from tests.support.gateway import KEY, SkippingClock, connection
@@ -27,6 +28,12 @@ def test_a_flood_of_tool_turns_leaves_another_keys_reasoning_also_after_a_restar
     quiet.sdk = gateway.client(key=OTHER_KEY).sdk
     quiet.answer_tools("low")
     assert upstream.signature("Look it up.").encode() in upstream.requests[-1].body
+
+
+def test_a_flood_of_model_names_leaves_another_keys_totals_their_own_name():
+    names = Names(50, 5)
+    assert [names.bounded(f"a/{number}", "flood", works=True) for number in range(99)][49:51] == ["a/49", "a/*"]
+    assert names.bounded("a/m", "quiet", works=True) == "a/m"
 
 
 def test_a_key_within_an_equal_share_loses_nothing_and_the_store_keeps_its_bound():
