@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable, MutableMapping
 from functools import cached_property
+from io import BytesIO
 from typing import Any
 from urllib.parse import parse_qsl
 
@@ -102,9 +103,9 @@ class InferenceRequest(HttpRequest):
         # All at once, or else several uploads could each get half of what they need.
         if not lease.take(needed := REQUEST_BYTES + COPIES * leased):
             await lease.grow(needed)
-        chunks: list[bytes] = []
         received, size, more = 0, 0, True
-        try:
+        # One block, which the system takes back whole. Closing it keeps it out of an error's traceback.
+        with BytesIO() as buffer:
             while more:
                 message = await self._receive()
                 if message["type"] == "http.disconnect":
@@ -115,8 +116,7 @@ class InferenceRequest(HttpRequest):
                 data, more = message["body"], message.get("more_body", False)
                 received += len(data)
                 for chunk in inflater.feed(data) if inflater else (data,):
-                    chunks.append(chunk)
-                    if (size := size + len(chunk)) > MAX_BODY_BYTES:
+                    if (size := size + buffer.write(chunk)) > MAX_BODY_BYTES:
                         raise _too_large()
                     if size > leased:
                         await lease.grow(COPIES * (size - leased))
@@ -125,9 +125,7 @@ class InferenceRequest(HttpRequest):
                     raise _too_large()
             if inflater:
                 inflater.close()
-            body = b"".join(chunks)
-        finally:
-            chunks.clear()  # an error's traceback would keep them
+            body = buffer.getvalue()
         lease.is_new = False
         task = asyncio.current_task(self.node.router.loop)
         assert task

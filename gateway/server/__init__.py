@@ -1,5 +1,6 @@
 """What `serve` does: prepare the database, listen, run the processes, and stop them cleanly."""
 
+import ctypes
 import gc
 import os
 import sys
@@ -10,6 +11,7 @@ from django.conf import settings
 
 # Imports and requests make few cycles, so the default of 700 allocations mostly collects nothing.
 COLLECT_AFTER_ALLOCATIONS = 50_000
+_M_ARENA_MAX = -8
 
 
 def set_up_django() -> None:
@@ -18,6 +20,9 @@ def set_up_django() -> None:
     That saves each process about 20 MB and a fifth of its time to start. Afterwards they can be imported as usual.
     """
     gc.set_threshold(COLLECT_AFTER_ALLOCATIONS)
+    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+        # glibc would reserve 64 MiB for each thread, which counts against a cap and gains nothing under the GIL.
+        mallopt(_M_ARENA_MAX, 1)
     os.environ["DJANGO_SETTINGS_MODULE"] = "gateway.settings"
     extras = {"requests", "pygments", "rich", "greenlet", "psycopg"}
     if settings.DATABASES["default"]["ENGINE"].endswith("postgresql"):

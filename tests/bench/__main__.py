@@ -7,7 +7,7 @@ import resource
 
 import psutil
 
-from tests.bench import admin, cluster, endurance, features, pairs, peer_gateways, peers, report, scale
+from tests.bench import admin, cluster, endurance, features, memory, pairs, peer_gateways, peers, report, scale
 from tests.bench.load import WrongReplies
 from tests.bench.profiling import profile
 from tests.bench.run import Run
@@ -22,6 +22,7 @@ SUITES = {
     "scale": scale.suite,
     "admin": admin.suite,
     "endurance": endurance.suite,
+    "memory": memory.suite,
     "cluster": cluster.suite,
 }
 
@@ -67,9 +68,9 @@ def _options():
 
 
 def _conditions(options):
-    cores, memory = len(os.sched_getaffinity(0)), psutil.virtual_memory().total / 2**30
+    cores, gibibytes = len(os.sched_getaffinity(0)), psutil.virtual_memory().total / 2**30
     return (
-        f"{cores} {platform.machine()} cores, {memory:.0f} GiB, Python {platform.python_version()}, "
+        f"{cores} {platform.machine()} cores, {gibibytes:.0f} GiB, Python {platform.python_version()}, "
         f"load average {os.getloadavg()[0]:.1f} at the start, seed {options.seed}."
         + (" This was a quick run, so its figures are rough." if options.quick else "")
     )
