@@ -10,6 +10,7 @@ import msgspec
 from msgspec import Meta
 
 from combos.checks.schema import SchemaCheck
+from combos.checks.tool_choice import ToolChoiceCheck
 from combos.models import Combo
 from combos.overrides import read_overrides
 from providers import call
@@ -73,6 +74,8 @@ class Generation(Job):
         # Without a schema there is nothing to ask again about, and no reason to hold a stream back.
         self.may_reask = bool(self._template and schema)
         self.checks = [EMPTY_CHECK, replace(schema, may_reask=self.may_reask)] if schema else [EMPTY_CHECK]
+        if (choice := request.outline.tool_choice) and (choice.names or choice.mode == "none"):
+            self.checks = [*self.checks, ToolChoiceCheck(choice)]
         limit = settings.max_attempts or DEFAULT_ATTEMPTS
         usual = DEFAULT_ATTEMPTS_WITH_REASK if self._template and not settings.max_attempts else limit
         self.max_attempts = min(own.max_attempts or usual, usual if settings.reask_template else limit)
@@ -106,8 +109,8 @@ class Generation(Job):
 
 
 class Embedding(Job):
-    def __init__(self, body: Json, settings: Combo, listed: tuple[Upstream, ...]) -> None:
-        self._body = body
+    def __init__(self, body: Json, settings: Combo, listed: tuple[Upstream, ...], adjusted: Sequence[str]) -> None:
+        self._body, self._adjusted = body, adjusted
         self.max_attempts = settings.max_attempts or DEFAULT_ATTEMPTS
         # The first listed, whatever its health: a caller's vectors must be comparable from one request to the next.
         self._model = next((each.base_model for each in listed if not call.embedding_obstacle(each)), None)
@@ -118,7 +121,9 @@ class Embedding(Job):
         return call.embedding_obstacle(upstream)
 
     def render(self, upstream: Upstream, quirks: Quirks, number: int) -> Call:
-        return call.embedding(self._body, upstream, quirks)
+        rendered = call.embedding(self._body, upstream, quirks)
+        rendered.adjusted += self._adjusted
+        return rendered
 
     def marks_health(self, failure: Failure) -> bool:
         # A healthy chat model is "not found" at this endpoint, and must not be locked out for that.

@@ -5,7 +5,7 @@ import enum
 import math
 import time
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 import httpx
@@ -74,6 +74,7 @@ class Attempt:
         self._lease: Lease | None = None
         self._heard = self.started  # when the upstream last sent anything
         self._sending = False
+        self._earlier_batches = 0  # bytes of their replies
         self.on_headers: Callable[[Attempt, httpx.Headers], None] | None = None  # of a reply that is no error
 
     async def run(
@@ -90,6 +91,10 @@ class Attempt:
         """
         self._lease = lease
         await self._call_upstream(transport, timeouts, relay)
+        while self.call.later_bodies and self.failure is None:
+            self.call.body, *self.call.later_bodies = self.call.later_bodies
+            left = replace(timeouts, whole=timeouts.whole - (time.monotonic() - self.started))
+            await self._call_upstream(transport, left, relay)
         for check in checks:
             if self.failure is None and (failure := await check.judge(self)):
                 self.fail(failure)
@@ -131,6 +136,7 @@ class Attempt:
         """Frees the request and the reply of an attempt that failed. What accounting reads is kept."""
         call, old = self.call, self.decoder
         call.body, call.translator, protocol = b"", None, call.upstream.account.protocol
+        call.later_bodies, call.convert = (), None
         self.decoder = protocol.decoder(old.issuer, old.model)
         self.decoder.id, self.decoder.usage, self.decoder.size = old.id, old.usage, old.size
         self.decoder.reported_usage, self.decoder.service_tier = old.reported_usage, old.service_tier
@@ -188,7 +194,7 @@ class Attempt:
             self._heard = time.monotonic()
             if len(body) > MAX_REPLY_BYTES:
                 raise Garbled(f"the reply is larger than the limit of {MAX_REPLY_BYTES >> 20} MiB")
-            await self._make_room(4 * len(body))
+            await self._make_room(4 * len(body) + 2 * self._earlier_batches)
         return bytes(body)
 
     async def _make_room(self, size: int) -> None:
@@ -230,9 +236,12 @@ class Attempt:
             if reply.get("error"):
                 raise UpstreamError(reply)
             converted, self.decoder.usage = self.call.convert(reply)
-            self.decoder.reported_usage = reply.get("usage")
+            self.decoder.reported_usage = (converted or reply).get("usage")
         except UNREADABLE:
             raise Garbled("the reply is not in the protocol's shape") from None
+        if self.call.later_bodies:
+            self._earlier_batches += len(body)
+            return
         self.reader.body = body if converted is None else dumps(converted)
         self.verdict = Verdict.ANSWERED
 

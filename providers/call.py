@@ -1,12 +1,13 @@
 """Renders a request for one upstream: a generation, embeddings or a token count."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import httpx
 
 from providers.catalog import CATALOG
 from providers.upstream import Account, Upstream
+from providers.wire.embeddings import in_batches
 from providers.wire.errors import Garbled, Problem, Unsupported
 from providers.wire.events import NO_USAGE, Usage, count
 from providers.wire.json import Json, dumps
@@ -36,6 +37,7 @@ class Call:
     translator: Translator | None = None
     adjusted: list[str] = field(default_factory=list)
     convert: Callable[[Json], tuple[Json | None, Usage]] | None = None  # as in `SideCall`
+    later_bodies: Sequence[bytes] = ()  # the other batches of an embeddings request, to be sent in turn
 
 
 def on_best_protocol(request: Request, upstream: Upstream) -> Upstream:
@@ -71,10 +73,10 @@ def embedding_obstacle(upstream: Upstream) -> Unsupported | None:
 def embedding(body: Json, upstream: Upstream, quirks: Quirks) -> Call:
     """The call for embeddings, to an upstream that has no `embedding_obstacle`."""
     account, destination = upstream.account, _destination(upstream, quirks, stream=False)
-    assert account.protocol.embeddings
-    path, sent, convert = account.protocol.embeddings(body, destination)
-    url = account.url(path)
-    return Call(upstream, quirks, url, account.headers, dumps(sent), adjusted=destination.adjusted, convert=convert)
+    first, *later = in_batches(account.protocol, body, destination)
+    call = Call(upstream, quirks, account.url(first.path), account.headers, dumps(first.body), convert=first.convert)
+    call.adjusted, call.later_bodies = destination.adjusted, [dumps(each.body) for each in later]
+    return call
 
 
 def token_count(request: Request, upstream: Upstream, quirks: Quirks) -> Call | None:

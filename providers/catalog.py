@@ -43,7 +43,12 @@ _OPEN_WEIGHTS = {"merge_messages": True}
 _LOCAL = {"merge_messages": True, "late_system": "as_user", "developer_role": "as_system"}
 _NO_DEVELOPER = {"developer_role": "as_system"}
 _MAX_TOKENS = {"token_limit_field": "max_tokens"}
-_OPENAI = {"token_limit_field": "max_completion_tokens", "tool_ids": "safe", "cache_breakpoints": "drop"}
+_OPENAI = {
+    "token_limit_field": "max_completion_tokens",
+    "tool_ids": "safe",
+    "cache_breakpoints": "drop",
+    "max_embedding_inputs": 2048,
+}
 # These reject any message field that they do not know.
 _STRICT = {
     "reasoning_content": "drop",
@@ -140,6 +145,7 @@ _ENTRIES = (
             "token_limit_field": "max_tokens",
             "rename_fields": {"seed": "random_seed"},
             "drop_fields": ["user", "store"],
+            "max_embedding_inputs": 512,
         },
         prices="mistral",
         meters_per_model=True,
@@ -203,7 +209,12 @@ _ENTRIES = (
     ),
     Provider("sambanova", "SambaNova", "https://api.sambanova.ai/v1", quirks=_OPEN_WEIGHTS),
     Provider("scaleway", "Scaleway", "https://api.scaleway.ai/v1", quirks=_OPEN_WEIGHTS),
-    Provider("siliconflow", "SiliconFlow", "https://api.siliconflow.com/v1", quirks=_OPEN_WEIGHTS),
+    Provider(
+        "siliconflow",
+        "SiliconFlow",
+        "https://api.siliconflow.com/v1",
+        quirks=_OPEN_WEIGHTS | {"max_embedding_inputs": 64},
+    ),
     Provider(
         "databricks",
         "Databricks",
@@ -226,7 +237,10 @@ _ENTRIES = (
         "Cohere",
         "https://api.cohere.ai/compatibility/v1",
         quirks=_MAX_TOKENS
-        | {"drop_fields": ["store", "metadata", "logit_bias", "top_logprobs", "parallel_tool_calls"]},
+        | {
+            "drop_fields": ["store", "metadata", "logit_bias", "top_logprobs", "parallel_tool_calls"],
+            "max_embedding_inputs": 96,
+        },
         prices="cohere",
     ),
     Provider("meta", "Meta Model API", "https://api.meta.ai/v1", (RESPONSES, CHAT), prices="meta"),
@@ -243,7 +257,7 @@ _ENTRIES = (
         "dashscope",
         "Alibaba Cloud Model Studio",
         "https://dashscope-intl.aliyuncs.com/compatible-mode/v1",
-        quirks=_NO_DEVELOPER,
+        quirks=_NO_DEVELOPER | {"max_embedding_inputs": 10},
     ),
     Provider("qianfan", "Baidu Qianfan", "https://qianfan.baidubce.com/v2", quirks=_OPEN_WEIGHTS | _NO_DEVELOPER),
     Provider("volcengine", "Volcengine Ark", "https://ark.cn-beijing.volces.com/api/v3", quirks=_NO_DEVELOPER),

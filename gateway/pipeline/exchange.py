@@ -123,7 +123,7 @@ class Exchange:
     async def embed(self, incoming: Incoming, route: Route) -> Reply:
         if not isinstance(given := incoming.body.get("input"), str | list) or not given:
             raise InvalidRequest("`input` must be a string or a list, and not empty.")
-        job = Embedding(incoming.body, route.settings, route.upstreams)
+        job = Embedding(incoming.body, route.settings, route.upstreams, incoming.adjusted)
         attempt = await self._answer(route, job, Need(job.obstacle, max_output_tokens=0))
         return Reply.whole(attempt, len(self.outcome.attempts))
 

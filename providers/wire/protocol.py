@@ -10,7 +10,17 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from providers.wire.conversation import SAMPLING, Conversation, Media, OutputFormat, Part, Reasoning, Thinking, Value
+from providers.wire.conversation import (
+    SAMPLING,
+    Conversation,
+    Media,
+    OutputFormat,
+    Part,
+    Reasoning,
+    Thinking,
+    ToolChoice,
+    Value,
+)
 from providers.wire.decoder import Decoder
 from providers.wire.errors import Problem
 from providers.wire.events import Delta, Event, Finish, PartEnd, PartStart, Start, Usage
@@ -37,6 +47,7 @@ class Outline(Value, frozen=True):
     opening: object  # the system prompt and first user message: JSON that stays the same as the conversation grows
     prefill: str | None = None  # the place of a final assistant message
     output: OutputFormat | None = None
+    tool_choice: ToolChoice | None = None  # with every name that an allowed call may come back under
     temperature: float | None = None
     max_tokens: int | None = None
     choices: int = 1
@@ -225,6 +236,7 @@ class Protocol:
     read_models: Callable[[Any], list[str]] = read_model_names
     token_count: TokenCount | None = None
     embeddings: Callable[[Json, Destination], SideCall] | None = None  # from a request in OpenAI's form
+    max_embedding_inputs: int = 0  # in one call, if the protocol itself has a limit
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

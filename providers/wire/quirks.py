@@ -98,6 +98,14 @@ class Quirks(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         str,
         Meta(description="Responses: the instructions to send when the request has none and the target needs some."),
     ] = ""
+    max_embedding_inputs: Annotated[
+        int,
+        Meta(
+            ge=0,
+            description="The most inputs that one embeddings call takes; a larger batch is split. "
+            "With 0, 100 for Gemini and no limit otherwise.",
+        ),
+    ] = 0
     always_stream: Annotated[bool, Meta(description="The target answers only streamed requests.")] = False
     ends_without_terminal: Annotated[
         bool,

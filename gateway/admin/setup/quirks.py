@@ -60,6 +60,8 @@ def _parse(kind: inspect.Type, text: str) -> object:
     match kind:
         case inspect.BoolType():
             return text == "on"
+        case inspect.IntType() if text.isdecimal() and len(text) < 10:
+            return int(text)
         case inspect.VarTupleType():
             return given.replace(",", " ").split()
         case inspect.DictType(value_type=inspect.VarTupleType()):

@@ -1,24 +1,25 @@
 """OpenAI's embeddings call, forwarded."""
 
+from providers.wire.embeddings import embedding_usage, encoded, inputs_of
 from providers.wire.errors import Garbled
-from providers.wire.events import NO_USAGE, Usage, count
-from providers.wire.json import Json, object_at
+from providers.wire.events import Usage
+from providers.wire.json import Json
 from providers.wire.protocol import Destination, SideCall
 from providers.wire.request import with_field_quirks
 
 
 def embeddings(body: Json, destination: Destination) -> SideCall:
-    given = body["input"]
-    expected = 1 if isinstance(given, str) or isinstance(given[0], int) else len(given)  # token ids are one input
+    expected, asked = len(inputs_of(body)), body.get("encoding_format") or "float"
 
-    def check(reply: Json) -> tuple[None, Usage]:
-        if len(reply["data"]) != expected or not all(item["embedding"] for item in reply["data"]):
+    def convert(reply: Json) -> tuple[Json | None, Usage]:
+        data, as_base64 = reply["data"], asked == "base64"
+        if len(data) != expected or not all(item["embedding"] for item in data):
             raise Garbled("the reply does not hold one embedding for each input")
-        return None, embedding_usage(reply)
+        # Some servers ignore `encoding_format`, and OpenAI's Node SDK then decodes their floats as base64.
+        if asked not in ("float", "base64") or all(isinstance(item["embedding"], str) == as_base64 for item in data):
+            return None, embedding_usage(reply)
+        destination.note(f"converted embeddings to {asked}")
+        data = [item | {"embedding": encoded(item["embedding"], as_base64=as_base64)} for item in data]
+        return reply | {"data": data}, embedding_usage(reply)
 
-    return SideCall("/embeddings", with_field_quirks(body | {"model": destination.model}, destination), check)
-
-
-def embedding_usage(reply: Json) -> Usage:
-    tokens = count(object_at(reply, "usage").get("prompt_tokens"))
-    return Usage(tokens, output=0) if tokens else NO_USAGE
+    return SideCall("/embeddings", with_field_quirks(body | {"model": destination.model}, destination), convert)

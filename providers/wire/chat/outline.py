@@ -106,11 +106,13 @@ def outline(body: Json) -> Outline:
     roles = [turn.role for turn in request.messages]
     prefill = find_prefill("messages", roles, _ROLES)
     tools = request.tools or ()
-    check_tools((name for tool in tools if (name := tool.name)), request.choice(), has_unnamed=bool(tools))
+    choice = request.choice()
+    check_tools((name for tool in tools if (name := tool.name)), choice, has_unnamed=bool(tools))
     opening: list[Any] = body["messages"][: roles.index("user") + 1 if "user" in roles else 1]
     return Outline(
         opening=opening,
         prefill=prefill,
+        tool_choice=choice,
         output=request.output(),
         temperature=request.temperature,
         max_tokens=request.token_limit,

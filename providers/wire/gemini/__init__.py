@@ -37,6 +37,7 @@ GEMINI = ClientProtocol(
     models_path="/models?pageSize=1000",
     token_count=TokenCount(patch.count_request, "totalTokens"),
     embeddings=embeddings.embeddings,
+    max_embedding_inputs=100,
     forward=patch.forward,
     write_request=request_out.write_request,
     carries=media.carries,

@@ -1,19 +1,19 @@
 """OpenAI's embeddings call, made of a Gemini upstream's `:batchEmbedContents`."""
 
-import base64
-import struct
 from typing import Literal
 
 import msgspec
 
-from providers.wire.chat.embeddings import embedding_usage
+from providers.wire.embeddings import embedding_usage, encoded
 from providers.wire.errors import Garbled, InvalidRequest, Unsupported
 from providers.wire.events import Usage
 from providers.wire.gemini.patch import model_path
 from providers.wire.gemini.spelling import listed
 from providers.wire.gemini.stream_in import read_usage
-from providers.wire.json import Json, Shape, present, view
+from providers.wire.json import Json, Shape, present, view, without
 from providers.wire.protocol import Destination, SideCall
+
+_MAX_NAMED = 10
 
 
 class _Request(Shape):
@@ -28,6 +28,8 @@ class _Embedding(Shape):
 
 def embeddings(body: Json, destination: Destination) -> SideCall:
     model = destination.model
+    for name in list(present(**without(body, "model", *_Request.__struct_fields__)))[:_MAX_NAMED]:
+        destination.note(f"dropped {name}")
 
     def convert(reply: Json) -> tuple[Json, Usage]:
         converted = read_embedding_reply(reply, body, model)
@@ -51,16 +53,12 @@ def read_embedding_reply(reply: Json, body: Json, model: str) -> Json:
     """Gemini's reply in OpenAI's form, for the client's request `body`. Unreported usage is left out."""
     try:
         vectors = [embedding.values for embedding in msgspec.convert(reply.get("embeddings"), list[_Embedding])]
-        written = list(map(_packed, vectors)) if body.get("encoding_format") == "base64" else vectors
-    except (msgspec.ValidationError, OverflowError):
+    except msgspec.ValidationError:
         raise Garbled("the reply holds no readable embeddings") from None
     if len(vectors) != len(listed(body["input"])) or not all(vectors):
         raise Garbled("the reply does not hold one embedding for each input")
+    written = [encoded(vector, as_base64=body.get("encoding_format") == "base64") for vector in vectors]
     data = [{"object": "embedding", "index": index, "embedding": vector} for index, vector in enumerate(written)]
     usage = read_usage(reply.get("usageMetadata"))
     tokens = {"prompt_tokens": usage.all_input, "total_tokens": usage.all_input} if usage.known else None
     return present(object="list", data=data, model=model, usage=tokens)
-
-
-def _packed(vector: list[float]) -> str:
-    return base64.b64encode(struct.pack(f"<{len(vector)}f", *vector)).decode()

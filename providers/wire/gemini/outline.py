@@ -112,11 +112,13 @@ def outline(body: Json) -> Outline:
     request = view(body, Request)
     prefill = find_prefill("contents", [(turn.role or "user").lower() for turn in listed(request.contents)], _ROLES)
     names = (declaration.name for declaration in request.declarations())
-    check_tools(names, request.choice(), has_unnamed=bool(request.provider_tools() or body.get("cachedContent")))
+    choice = request.choice()
+    check_tools(names, choice, has_unnamed=bool(request.provider_tools() or body.get("cachedContent")))
     generation = read(request.generation_config, Generation, "generationConfig")
     return Outline(
         opening=[body.get("systemInstruction"), listed(body["contents"])[0]],
         prefill=prefill,
+        tool_choice=choice,
         output=generation.output(),
         temperature=generation.temperature,
         max_tokens=generation.token_limit,

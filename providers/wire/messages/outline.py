@@ -72,11 +72,13 @@ def outline(body: Json) -> Outline:
     request = view(body, _Request)
     prefill = find_prefill("messages", [turn.role for turn in request.messages], _ROLES)
     tools = request.tools or ()
-    check_tools([tool.name for tool in tools if tool.name], request.choice(), has_unnamed=bool(tools))
+    choice = request.choice()
+    check_tools([tool.name for tool in tools if tool.name], choice, has_unnamed=bool(tools))
     first = next((turn.content for turn in request.messages if turn.role == "user"), "")
     return Outline(
         opening=[_lasting(request.system or ""), _lasting(first)],
         prefill=prefill,
+        tool_choice=choice,
         output=request.output(),
         temperature=request.temperature,
         max_tokens=request.max_tokens,

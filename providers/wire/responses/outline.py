@@ -8,7 +8,7 @@ from providers.wire.json import Json, Shape, view
 from providers.wire.protocol import Outline
 from providers.wire.request_rules import check_tools, find_prefill
 from providers.wire.responses.echo import settings_of
-from providers.wire.responses.tools import DECLARING_ITEMS, Declared, declared_by, members
+from providers.wire.responses.tools import DECLARING_ITEMS, Declared, Toolbox, declared_by, members
 
 _ROLES = ("system", "developer", "user", "assistant")
 _ITEM_ROLES = {"reasoning": "assistant", "additional_tools": "developer", "configuration_update": "developer"}
@@ -92,6 +92,7 @@ def outline(body: Json) -> Outline:
     return Outline(
         opening=(request.instructions, opening),
         prefill=prefill,
+        tool_choice=_allowed(request, items, body),
         output=request.output(),
         temperature=request.temperature,
         max_tokens=request.max_output_tokens,
@@ -106,6 +107,20 @@ def _role(item: _Item) -> str:
         is_reference = item.type is None and item.id and item.content is None
         return item.role or ("user" if is_reference else "")
     return "assistant" if item.type.endswith("_call") else _ITEM_ROLES.get(item.type, "user")
+
+
+def _allowed(request: _Request, items: list[_Item], body: Json) -> ToolChoice | None:
+    """The tool choice. A call in a namespace has its own name if forwarded, and a longer one if translated."""
+    if not (entries := request.choice_entries()):
+        return request.choice(())
+    toolbox = Toolbox()
+    toolbox.add(request.tools or ())
+    for index, item in enumerate(items):
+        if item.type in DECLARING_ITEMS:
+            toolbox.add(declared_by(body["input"][index], index))
+    flat = [name for entry in entries for name in toolbox.chosen(entry)]
+    own = [(toolbox.functions[name].origin or {}).get("name", name) for name in flat]
+    return request.choice(list(dict.fromkeys(flat + own)))
 
 
 def _check_tools(request: _Request, items: list[_Item], body: Json, continued: bool) -> None:
