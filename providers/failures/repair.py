@@ -114,6 +114,7 @@ _TABLE: dict[re.Pattern[str], Sequence[Repair]] = {
     _words(
         r"invalid .?(signature|data).? in .?(redacted_)?thinking|thought.?signature|encrypted.content",
         r"of type 'reasoning' was provided without|item with id 'rs_|thinking.* blocks .* cannot be modified",
+        r"previous.response|response with id .* not found",
     ): [Repair("drop_reasoning_state", True, lasting=False)],
 }
 

@@ -1,6 +1,6 @@
 """A client's request, and its rendering for one destination."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -29,6 +29,8 @@ class Request:
     headers: Mapping[str, str] = field(default_factory=dict)  # the client's, lower-cased
     cached_reasoning: CachedReasoning = field(default_factory=dict)
     adjusted: list[str] = field(default_factory=list)  # what was changed in reading it, whatever the target
+    # Leaves out of a forwarded body the history that its destination has stored.
+    shorten: Callable[[Json, Destination], Json] | None = None
 
     @classmethod
     def read(
@@ -100,9 +102,8 @@ class Request:
         for adjustment in self.adjusted:
             destination.note(adjustment)
         if protocol is self.protocol:
-            return with_field_quirks(
-                self.protocol.forward(self.body, self.cached_reasoning, destination), destination
-            ), None
+            body = self.shorten(self.body, destination) if self.shorten else self.body
+            return with_field_quirks(self.protocol.forward(body, self.cached_reasoning, destination), destination), None
         conversation = self._neutral
         if isinstance(conversation, Problem):
             raise conversation

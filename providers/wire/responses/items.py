@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from providers.wire.json import Json
+from providers.wire.protocol import Destination
 from providers.wire.responses.ids import is_made_up, make_id
 
 UNKNOWN_ISSUER = "unknown"
@@ -31,6 +32,27 @@ class IssuedItem(dict[str, Any]):
 def is_foreign(item: Json, issuer: str) -> bool:
     """Whether an item is known not to come from the issuer's connection."""
     return type(item) is IssuedItem and item.issuer.partition("/")[0] != issuer.partition("/")[0]
+
+
+@dataclass(frozen=True)
+class HeldHistory:
+    """The first items of an input, which one connection's provider has stored under a response's id."""
+
+    connection: str
+    response_id: str
+    count: int
+    was_text: bool  # the client gave the rest as a string
+
+    def shorten(self, body: Json, destination: Destination) -> Json:
+        """For that connection, the body as the client sent it. Its provider may have state that no item holds."""
+        quirks = destination.quirks
+        if not destination.issuer.startswith(f"responses:{self.connection}/"):
+            return body
+        if quirks.drop_reasoning_state or "previous_response_id" in quirks.drop_fields:
+            return body
+        rest = body["input"][self.count :]
+        given = rest[0]["content"] if self.was_text and len(rest) == 1 else rest
+        return body | {"previous_response_id": self.response_id, "input": given}
 
 
 @dataclass(slots=True)
