@@ -5,9 +5,10 @@ from django.core.validators import MaxValueValidator, MinValueValidator
 from django.db import models
 from django.dispatch import receiver
 
+from combos.names import combo_name, names_combo
 from combos.validation import Directory, check_overrides
 from providers.models import Connection, renaming
-from providers.rules import Problems, finite, routing_name, stored
+from providers.rules import Problems, finite, stored
 
 _DAY = 86_400
 
@@ -34,7 +35,10 @@ class Combo(models.Model):
         WHOLE = "whole", "Whole: hold the reply until it is complete"
 
     name = models.CharField(
-        max_length=100, unique=True, validators=[routing_name], help_text="What clients put in the model field."
+        max_length=100,
+        unique=True,
+        validators=[combo_name],
+        help_text="What clients put in the model field. A final *, as in gpt-*, stands for any rest.",
     )
     strategy = models.CharField(
         max_length=20,
@@ -136,9 +140,11 @@ def check_unused(rows: Collection[Connection | Combo]) -> None:
     combos = {row.name for row in rows if isinstance(row, Combo)}
     connections = {row.name for row in rows if isinstance(row, Connection)}
     users: dict[str, set[str]] = {}
+    every_combo = set(Combo.objects.values_list("name", flat=True))
     for user, target in Target.objects.values_list("combo__name", "target"):
-        name, slash, _ = target.partition("/")
-        if user not in combos and name in (connections if slash else combos):
+        is_combo = names_combo(target, user, every_combo)
+        name = target if is_combo else target.partition("/")[0]
+        if user not in combos and name in (combos if is_combo else connections):
             users.setdefault(name, set()).add(user)
     if users:
         message = "{!r} is still a target of: {}. Change that first."

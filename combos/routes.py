@@ -5,9 +5,11 @@ from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
 from combos.models import Combo, Target
+from combos.names import WILDCARD, filled, is_pattern, longest_first, names_combo, rest_of
 from providers.targets import Sources, is_model_name, split_target
 from providers.upstream import Account, Upstream
 
+LONG_CONTEXT = "[1m]"  # Claude Code's suffix; the header that goes with it is what asks for the longer window
 _DEFAULTS = Combo()
 
 
@@ -25,9 +27,14 @@ class Member:
 class Route:
     """What a client's `model` stands for. Only the outermost route's settings govern attempts."""
 
-    name: str
+    name: str  # the combo's, which may be a wildcard, or else connection/model
+    model: str  # what the client asked for
     settings: Combo
     members: tuple[Member, ...]
+
+    @property
+    def is_combo(self) -> bool:
+        return self.settings is not _DEFAULTS
 
     @cached_property
     def upstreams(self) -> tuple[Upstream, ...]:
@@ -47,38 +54,72 @@ class Routes:
         self.accounts = {account.name: account for account in accounts}
         self._sources = Sources((name, account.provider.id, account) for name, account in self.accounts.items())
         self._listed = {combo.name: (combo, targets) for combo, targets in combos.items()}
-        self.combos: dict[str, Route] = {}
+        self.combos: dict[str, Route] = {}  # a wildcard's is only for show, as its targets still hold their `*`
         for name in self._listed:
-            self._combo(name, ())
-        self._direct = lru_cache(maxsize=1024)(self._direct_route)
+            self._combo(name, WILDCARD, self.combos)
+        self._patterns = longest_first(self._listed)
+        self._exact = {name: route for name, route in self.combos.items() if not is_pattern(name)}
+        self._other = lru_cache(maxsize=1024)(self._other_route)
 
     def find(self, model: str) -> Route | None:
-        return self.combos.get(model) or self._direct(model)
+        """The combo of this name, else a wildcard with a slash, else connection/model, else any other wildcard."""
+        return self._exact.get(model) or self._other(model)
 
     def names(self) -> list[str]:
-        """The combos, and each model that an enabled connection has a profile of or has listed."""
-        enabled = (account for account in self.accounts.values() if account.enabled)
-        direct = {
-            f"{account.name}/{model}" for account in enabled for model in (*account.profiles, *account.listed_models)
-        }
-        return [*sorted(self.combos), *sorted(direct)]
+        """The combos, each model that an enabled connection is known to have, and those that a wildcard reaches."""
+        return [*dict.fromkeys([*sorted(self._exact), *self._through_wildcards, *sorted(self._known)])]
 
-    def _direct_route(self, model: str) -> Route | None:
-        upstreams = self._upstreams(model)
-        return Route(model, _DEFAULTS, (Member(model, upstreams=upstreams),)) if upstreams else None
+    @cached_property
+    def _known(self) -> set[str]:
+        enabled = (account for account in self.accounts.values() if account.enabled)
+        return {f"{each.name}/{model}" for each in enabled for model in (*each.profiles, *each.listed_models)}
+
+    @cached_property
+    def _through_wildcards(self) -> list[str]:
+        names: list[str] = []
+        for pattern in self._patterns:
+            for upstream in self.combos[pattern].upstreams:
+                if is_pattern(upstream.name):
+                    names += [filled(pattern, rest) for name in self._known if (rest := rest_of(name, upstream.name))]
+        return sorted(names)
+
+    def name_of(self, model: str) -> str:
+        """The name of the route for one of `names`, without the cost of making the route."""
+        if model in self._exact or not (pattern := self._pattern_for(model)):
+            return model
+        return pattern if "/" in pattern or model not in self._known else model
+
+    def _pattern_for(self, model: str) -> str:
+        return next((each for each in self._patterns if rest_of(model, each)), "")
+
+    def _other_route(self, model: str) -> Route | None:
+        if model.lower().endswith(LONG_CONTEXT) and model not in self._known:
+            return self.find(model[: -len(LONG_CONTEXT)])
+        pattern = self._pattern_for(model)
+        if "/" not in pattern and (upstreams := self._upstreams(model)):
+            return Route(model, model, _DEFAULTS, (Member(model, upstreams=upstreams),))
+        if not pattern or is_pattern(model) or not model.isprintable():
+            return None
+        route = self._combo(pattern, rest_of(model, pattern), {})
+        return route if route and route.upstreams else None
 
     def _upstreams(self, target: str) -> tuple[Upstream, ...]:
         source, model = split_target(target)
         accounts = self._sources.find(source) if is_model_name(model) else None
         return tuple(account.upstream(model) for account in accounts or ())
 
-    def _combo(self, name: str, parents: tuple[str, ...]) -> Route | None:
+    def _combo(self, name: str, rest: str, made: dict[str, Route], parents: tuple[str, ...] = ()) -> Route | None:
+        """The combo's route, with `rest` in place of each `*`. It and those nested in it are kept in `made`."""
         # Validation refuses cycles, but two saves at once could still make one.
-        if name not in self.combos and name in self._listed and name not in parents:
+        if name not in made and name not in parents:
             settings, targets = self._listed[name]
-            members = tuple(
-                Member(row.target, row.weight, self._upstreams(row.target), self._combo(row.target, (*parents, name)))
-                for row in targets
-            )
-            self.combos[name] = Route(name, settings, members)
-        return self.combos.get(name)
+            members = []
+            for row in targets:
+                target = filled(row.target, rest) if is_pattern(name) else row.target
+                if names_combo(row.target, name, self._listed):
+                    nested = self._combo(row.target, rest, made, (*parents, name))
+                    members.append(Member(target, row.weight, nested=nested))
+                else:
+                    members.append(Member(target, row.weight, self._upstreams(target)))
+            made[name] = Route(name, filled(name, rest), settings, tuple(members))
+        return made.get(name)

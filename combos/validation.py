@@ -8,6 +8,7 @@ from functools import cached_property
 
 from django.core.exceptions import ValidationError
 
+from combos.names import WILDCARD, is_pattern, longest_first, names_combo, rest_of
 from combos.overrides import Override, read_overrides
 from providers.rules import quoted, storable_json, suggestion
 from providers.targets import MAX_MODEL_NAME, Sources, is_model_name, split_target
@@ -23,13 +24,19 @@ class Directory:
     connections: Collection[str]
     combos: Mapping[str, Sequence[str]]  # with the targets of each
 
-    def problem_with(self, target: str) -> str | None:
-        """Why `target` is neither a combo, nor connection/model, nor provider/model."""
+    def is_routed(self, model: str) -> bool:
+        """Whether a combo answers to this name, or is the wildcard of this name."""
+        return model in self.combos or (
+            not is_pattern(model) and any(rest_of(model, each) for each in longest_first(self.combos))
+        )
+
+    def problem_with(self, target: str, owner: str = "") -> str | None:
+        """Why `target`, of the combo `owner`, is neither a combo, nor connection/model, nor provider/model."""
+        if names_combo(target, owner, self.combos):
+            return None
         source, model = split_target(target)
         known = self._sources.find(source) is not None
         if "/" not in target:
-            if target in self.combos:
-                return None
             usage = f"Name a model on it, as {source}/MODEL." if known else "A model is written connection/model."
             return f"No combo is called {quoted(target)}.{suggestion(target, () if known else self.combos, usage)}"
         if not known:
@@ -44,10 +51,12 @@ class Directory:
         if not self.combos[combo]:
             yield None, "A combo needs at least one target."
         for index, target in enumerate(self.combos[combo]):
-            if problem := self.problem_with(target):
+            if problem := self.problem_with(target, combo):
                 yield index, problem
-            elif target.endswith("/*"):
-                yield index, "A target names one model, so it cannot be a wildcard."
+            elif is_pattern(target) and not is_pattern(combo):
+                yield index, "A target can be a wildcard only if the combo's name ends in * too."
+            elif WILDCARD in target[:-1] and is_pattern(combo):
+                yield index, "A * can only end a target, as in work/gpt-*."
         if problem := self._nesting_problem(combo):
             yield None, problem
 
@@ -67,7 +76,10 @@ class Directory:
 
     @cached_property
     def _children(self) -> dict[str, list[str]]:
-        return {name: [target for target in targets if target in self.combos] for name, targets in self.combos.items()}
+        return {
+            name: [target for target in targets if names_combo(target, name, self.combos)]
+            for name, targets in self.combos.items()
+        }
 
     @cached_property
     def _parents(self) -> dict[str, list[str]]:

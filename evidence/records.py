@@ -33,6 +33,7 @@ class RequestRecord(msgspec.Struct, kw_only=True, gc=False):
     endpoint: str
     stream: bool = False
     model: str = ""
+    combo: str = ""  # not a column: totals and metrics count under it, since a wildcard takes any number of names
     target: str = ""
     status: int = 200
     error: str = ""

@@ -99,8 +99,12 @@ def _check_allowed_models(models: object, earlier: list[str], directory: Directo
 
 
 def _problem_with(model: str, directory: Directory) -> str | None:
+    if directory.is_routed(model):
+        return None
     if model.endswith("*") and model.partition("/")[2] != "*":
-        return "The only wildcard is connection/*. To allow every model, leave the list empty."
+        return (
+            "The only wildcards are connection/* and the name of a combo. To allow every model, leave the list empty."
+        )
     return directory.problem_with(model)
 
 

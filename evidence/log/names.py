@@ -24,7 +24,7 @@ class Names:
         """The name to count a request under. It is empty for a model that does not exist."""
         if record.error == Category.MODEL_NOT_FOUND:
             return ""
-        return self.bounded(record.model, record.key, works=bool(record.target))
+        return record.combo or self.bounded(record.model, record.key, works=bool(record.target))
 
     def bounded(self, name: str, key: str, *, works: bool) -> str:
         if name in self._working or "/" not in name:

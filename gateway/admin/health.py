@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from django.db.models import QuerySet
+from django.db.models import F, QuerySet
 from django.template.defaultfilters import pluralize
 
 from combos.models import Combo
@@ -39,7 +39,8 @@ def of_targets(targets: Iterable[str]) -> dict[str, State]:
     connections = Connection.objects.defer("listed_models", "quirks")
     named = connections.filter(name__in=names.values()) | connections.filter(provider__in=names.values())
     sources = Sources((row.name, row.provider, row) for row in with_holds(named))
-    combos = set(Combo.objects.filter(name__in=names).values_list("name", flat=True))
+    nested = Combo.objects.filter(name__in=names).exclude(targets__target=F("name"))  # that one lists the real model
+    combos = set(nested.values_list("name", flat=True))
     return {
         target: _NESTED if target in combos else _of_target(target, sources.find(source) or [])
         for target, source in names.items()

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from itertools import chain
 from typing import Any
 
+from combos.names import names_combo
 from combos.validation import Directory
 from gateway.config.drafts import Draft, write
 from gateway.config.errors import Fault, unknown_key
@@ -78,7 +79,8 @@ class ChangeSet:
                 check_draft_targets(draft, directory)
             for index, target in enumerate(draft.targets):
                 source, slash, _ = target.partition("/")
-                if slash and source in gone and not directory.problem_with(target):
+                is_model = slash and not names_combo(target, draft.row.name, directory.combos)
+                if is_model and source in gone and not directory.problem_with(target):
                     message = f"The connection {source!r} is not in the file, so --prune would delete it."
                     draft.faults.append(Fault(("targets", index), message))
 

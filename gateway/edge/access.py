@@ -40,9 +40,9 @@ class MayUseModel(BasePermission):
     """Lets a key use only the models that it lists. The object is the route that the request's model names."""
 
     def has_object_permission(self, request: Request, view: Any, obj: Route) -> bool:
-        if key_of(request).allows(obj.name):
+        if key_of(request).allows(obj.model, obj.name):
             return True
-        self.message = f"This key may not use {obj.name!r}. GET /v1/models lists what it may."
+        self.message = f"This key may not use {obj.model!r}. GET /v1/models lists what it may."
         return False
 
 

@@ -121,7 +121,7 @@ class Models(AsyncAPIView):
             return Reply.json(self.client_protocol.model_list(snapshot.models_for(key)))
         route = snapshot.route_for(key, model)
         self.check_object_permissions(request, route)
-        listed = self.client_protocol.model_list([route.name])
+        listed = self.client_protocol.model_list([route.model])
         return Reply.json((listed.get("data") or listed["models"])[0])
 
 

@@ -99,6 +99,7 @@ class Exchange:
         self.record.model, self.record.stream = incoming.model[:MAX_TARGET_NAME], incoming.stream
         self._accounting.input_tokens = estimate_tokens(incoming.raw)
         route = self.node.snapshot.route_for(self.key, incoming.model)
+        self.record.model, self.record.combo = route.model, route.name if route.is_combo else ""
         self.sink.write_timeout = route.settings.idle_timeout
         return route
 

@@ -9,8 +9,9 @@ from functools import cached_property
 import msgspec
 
 from combos.models import Combo, Target
+from combos.names import is_pattern
 from combos.overrides import read_overrides
-from combos.routes import Route, Routes
+from combos.routes import LONG_CONTEXT, Route, Routes
 from gateway.limits.scopes import KEY, Allowance, Scope
 from gateway.models import ClientKey, RetiredSecret, StaffToken
 from providers.models import Connection, ModelProfile
@@ -49,10 +50,11 @@ class Key:
     def has_budget(self) -> bool:
         return any(allowance.budget_usd is not None for allowance in self.allowances)
 
-    def allows(self, model: str) -> bool:
-        if not self.models or model in self.models:
+    def allows(self, model: str, route_name: str = "") -> bool:
+        """Whether the key lists this model, or the route that it leads to."""
+        if not self.models or not self.models.isdisjoint((model, model + LONG_CONTEXT, route_name)):
             return True
-        owner, slash, _ = model.partition("/")
+        owner, slash, _ = (route_name or model).partition("/")
         return bool(slash) and f"{owner}/*" in self.models
 
 
@@ -77,6 +79,8 @@ class Snapshot:
             shown = model[:MAX_TARGET_NAME]
             near = get_close_matches(shown, self._names_like(key, shown), cutoff=0.5)
             hint = f"Did you mean {' or '.join(map(repr, near))}?" if near else "GET /v1/models lists the names."
+            if is_pattern(shown) and shown in self.routes.combos and key.allows(shown):
+                raise Problem(Category.MODEL_NOT_FOUND, f"{shown!r} is a wildcard. Put a name in place of its *.")
             raise Problem(Category.MODEL_NOT_FOUND, f"There is no combo or connection/model named {shown!r}. {hint}")
         return route
 
@@ -87,7 +91,10 @@ class Snapshot:
 
     def models_for(self, key: Key) -> list[str]:
         named = sorted(name for name in key.models if not name.endswith("/*") and self.routes.find(name))
-        return list(dict.fromkeys([*filter(key.allows, self.routes.names()), *named]))
+        allowed = (
+            name for name in self.routes.names() if not key.models or key.allows(name, self.routes.name_of(name))
+        )
+        return list(dict.fromkeys([*allowed, *named]))
 
 
 def _read_accounts(reader: RowReader) -> list[Account]:

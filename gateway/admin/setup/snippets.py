@@ -5,9 +5,12 @@ from shlex import quote
 
 from django.http import HttpRequest
 
+from combos.names import filled
+
 
 def snippets(request: HttpRequest, model: str, secret: str = "YOUR_CLIENT_KEY") -> dict[str, str]:
     root = request.build_absolute_uri("/").rstrip("/")
+    model = filled(model, "MODEL")
     name = json.dumps(model, ensure_ascii=False)  # also a string in Python, JavaScript and TOML
     messages = '[{"role": "user", "content": "Hello"}]'
     body = f'{{"model": {name}, "messages": {messages}}}'

@@ -10,6 +10,7 @@ from django.http import HttpRequest
 from django.utils import timezone
 from unfold.contrib.filters.admin import DropdownFilter, TextFilter
 
+from combos.names import is_pattern
 from evidence.models import DailyUsage
 from providers.wire.errors import Category
 from providers.wire.protocols import PROTOCOLS
@@ -27,6 +28,8 @@ class _NameFilter(DropdownFilter):  # type: ignore[misc]
     def queryset(self, request: HttpRequest, queryset: QuerySet[Any]) -> QuerySet[Any]:
         if "\0" in (self.value() or ""):  # PostgreSQL cannot even be asked about one
             raise IncorrectLookupParameters
+        if is_pattern(self.value() or "") and queryset.model is not DailyUsage:  # a total for many names
+            return queryset.filter(**{f"{self.parameter_name}__startswith": self.value()[:-1]})
         return queryset.filter(**{self.parameter_name: self.value()}) if self.value() else queryset
 
     def has_output(self) -> bool:

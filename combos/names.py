@@ -1,0 +1,42 @@
+"""What a combo's name may be, and how one that ends in `*` matches the names that clients ask for."""
+
+from collections.abc import Container, Iterable
+
+from django.core.exceptions import ValidationError
+
+from providers.rules import routing_name
+
+WILDCARD = "*"
+
+
+def combo_name(name: str) -> None:
+    """Checks a combo's name: routing names joined by slashes, and perhaps a `*` at the end."""
+    if WILDCARD in name[:-1]:
+        raise ValidationError("A * can only end a name, as in gpt-*.")
+    *parts, last = name.split("/")
+    for part in parts if last == WILDCARD else [*parts, last.removesuffix(WILDCARD)]:
+        routing_name(part)
+
+
+def is_pattern(name: str) -> bool:
+    return name.endswith(WILDCARD)
+
+
+def rest_of(name: str, pattern: str) -> str:
+    """What the pattern's `*` stands for in `name`. It is empty if the name does not match."""
+    return name[len(pattern) - 1 :] if name.startswith(pattern[:-1]) else ""
+
+
+def filled(target: str, rest: str) -> str:
+    """The target with `rest` in place of its `*`, if it has one."""
+    return target[:-1] + rest if is_pattern(target) else target
+
+
+def longest_first(names: Iterable[str]) -> list[str]:
+    """The patterns among the names, in the order in which they are tried."""
+    return sorted(filter(is_pattern, names), key=len, reverse=True)
+
+
+def names_combo(target: str, owner: str, combos: Container[str]) -> bool:
+    """Whether a target of the combo `owner` is a combo. One called `a/m` may have the real `a/m` as a target."""
+    return target in combos and not (target == owner and "/" in target)
