@@ -26,6 +26,7 @@ class LogWriter:
 
     def __init__(self) -> None:
         self.dropped = 0
+        self.lost_at_close = False
         self._sealed, self._open = Batch(), Batch()
         self._names, self._day = Names(*NAMES_PER_DAY), ""
         self._thread = ThreadPoolExecutor(1, "turnout-log")
@@ -72,9 +73,7 @@ class LogWriter:
 
     def close(self) -> None:
         """Leaves on disk what is still unsaved. The thread may be stuck on the database, so it is not waited for."""
-        for batch in self.unsaved:
-            if batch.rows:
-                set_aside(batch)
+        self.lost_at_close = not set_aside(batch for batch in self.unsaved if batch.rows)
         self._thread.submit(lambda: connection.close())
         self._thread.shutdown(wait=False)
 

@@ -2,6 +2,8 @@
 
 import time
 
+from msgspec.structs import replace
+
 from combos.gate import Gate
 from combos.outcome import Outcome, RoutedAttempt
 from evidence.records import AttemptRecord, RequestRecord
@@ -12,8 +14,9 @@ from gateway.runtime.ledger import Ledger
 from gateway.runtime.snapshot import Key
 from providers.attempt import Verdict
 from providers.failures.quotes import without_literals
-from providers.wire.errors import Problem
+from providers.wire.errors import Category, Problem
 
+_BRIEF_SECONDS = 0.25  # so that quick requests cause no writes to the journal
 _VALID_EMPTY = "the reply is empty, and a native endpoint ended it as a normal turn"
 
 
@@ -27,6 +30,7 @@ class Accounting:
 
     def gate_for(self, demand: Demand) -> Gate:
         self._admission = Admission(self._ledger, self._key, self.record, demand)
+        self._ledger.open_requests.add(self._record_if_killed)
         return self._admission
 
     def note(self, problem: Problem) -> None:
@@ -54,7 +58,23 @@ class Accounting:
         self.record.duration_ms = _milliseconds(time.monotonic() - self._started)
         if self._admission:
             self._admission.close()
+            self._ledger.open_requests.discard(self._record_if_killed)
         self._ledger.settle(self.record)
+
+    def _record_if_killed(self) -> RequestRecord | None:
+        outcome, seconds = self._outcome, time.monotonic() - self._started
+        if seconds < _BRIEF_SECONDS or not outcome.attempts:
+            return None
+        return replace(
+            self.record,
+            status=Category.UNAVAILABLE.status,
+            error=Category.UNAVAILABLE,
+            message="The gateway was killed while this request was open.",
+            target=outcome.winner.call.upstream.name if outcome.winner else "",
+            verdict=Verdict.CANCELLED,
+            duration_ms=_milliseconds(seconds),
+            attempts=[self._entry(attempt) for attempt in outcome.attempts],
+        )
 
     def _entry(self, attempt: RoutedAttempt) -> AttemptRecord:
         failure, upstream = attempt.failure, attempt.call.upstream

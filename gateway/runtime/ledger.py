@@ -2,11 +2,12 @@
 
 import asyncio
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 
 from evidence.log.batch import Batch
-from evidence.log.spool import store_what_was_set_aside
+from evidence.log.journal import Journal, store_what_killed_processes_noted
+from evidence.log.spool import reserve_space, store_what_was_set_aside
 from evidence.log.writer import LogWriter
 from evidence.records import RequestRecord
 from gateway.limits.cluster import ADMIT_SCRIPT, Cluster
@@ -24,6 +25,7 @@ from providers.wire.errors import Problem
 
 SAVE_SECONDS = 0.25
 LAST_SAVE_SECONDS = 5
+NOTE_SECONDS, NOTES_A_SECOND = 0.5, 200  # many open requests are noted less often
 logger = logging.getLogger(__name__)
 
 
@@ -37,21 +39,28 @@ class Ledger:
         self.clock, self._reader = clock, SpendReader()
         self._budgets_asked: set[Scope] = set()
         self._one_save = asyncio.Lock()
+        # For each open request: its record if the process were killed now, or None if there is nothing to charge.
+        self.open_requests: set[Callable[[], RequestRecord | None]] = set()
+        self._journal = Journal()
 
     async def start(self) -> None:
-        await self.log.query(store_what_was_set_aside)
+        for step in (store_what_was_set_aside, store_what_killed_processes_noted, reserve_space):
+            await self.log.query(step)
         now = self.clock.now()
         self.limits.spend.absorb(Batch(), await self.log.query(lambda: self._reader.read_all(now)), now)
         self._saver = asyncio.create_task(self._keep_saving())
+        self._noter = asyncio.create_task(self._keep_noting())
         self.metrics.start()
         if self.cluster:
             self.cluster.start()
 
     async def stop(self) -> None:
         self._saver.cancel()
+        self._noter.cancel()
         with suppress(Exception):  # closing the log sets aside whatever is left
             async with asyncio.timeout(LAST_SAVE_SECONDS):
                 await self.flush()
+        self._journal.close()
         self.log.close()
         self.metrics.stop()
         if self.cluster:
@@ -95,6 +104,13 @@ class Ledger:
         """Logs a request. Call it once for each authenticated request."""
         self.log.add(record)
         self.metrics.add(record)
+
+    async def _keep_noting(self) -> None:
+        while True:
+            await asyncio.sleep(max(NOTE_SECONDS, len(self.open_requests) / NOTES_A_SECOND))
+            records = [record for if_killed in self.open_requests if (record := if_killed())]
+            if records or not self._journal.is_empty:
+                await asyncio.to_thread(self._journal.write, records)
 
     async def _keep_saving(self) -> None:
         failing = False

@@ -23,6 +23,7 @@ class Child:
     def __init__(self, role: str, *, descriptors: Sequence[int] = (), env: Mapping[str, str] | None = None) -> None:
         self._role, self._descriptors, self._env = role, descriptors, os.environ | dict(env or {})
         self._process: subprocess.Popen[bytes] | None = None
+        self.failed_to_stop = False  # it was asked to stop, and ended with an error
         self._stopping = threading.Event()
         self._starting = threading.RLock()
         self._keeper = threading.Thread(target=self._keep_running, name=f"turnout-{role}", daemon=True)
@@ -54,7 +55,9 @@ class Child:
                 os.killpg(process.pid, signal.SIGKILL)  # whatever it started
             if time.monotonic() - started > LONGEST_PAUSE_SECONDS:
                 pause = FIRST_PAUSE_SECONDS
-            if not self._stopping.is_set():
+            if self._stopping.is_set():
+                self.failed_to_stop = status > 0
+            else:
                 logger.error("The %s process ended with status %d. It restarts in %d s.", self._role, status, pause)
             self._stopping.wait(pause)
             pause = min(pause * 2, LONGEST_PAUSE_SECONDS)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from django.conf import settings
-from django.core.management import call_command
+from django.core.management import CommandError, call_command
 from django.db import connection
 from django.db.migrations.executor import MigrationExecutor
 
@@ -28,6 +28,20 @@ def start_up_lock() -> Iterator[None]:
         with (settings.HOME / "start-up.lock").open("w") as file:
             fcntl.flock(file, fcntl.LOCK_EX)
             yield
+
+
+@contextmanager
+def serving_lock() -> Iterator[None]:
+    """Refuses a second server on one data folder, unless both have Redis. Each would admit every limit in full."""
+    with (settings.HOME / "serving.lock").open("w") as file:
+        try:
+            fcntl.flock(file, (fcntl.LOCK_SH if settings.REDIS_URL else fcntl.LOCK_EX) | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise CommandError(
+                f"Another Turnout is serving from {settings.HOME}. Stop it first, or give this one its own "
+                "TURNOUT_HOME. For more processes on one set-up, set REDIS_URL and use --workers."
+            ) from None
+        yield
 
 
 def prepare() -> None:

@@ -58,3 +58,5 @@ def _serve_in_children(listener: socket.socket, workers: int, on_ready: Callable
         listener.close()
         for child in children:
             child.wait(settings.DRAIN_SECONDS + WEB_STOP_SECONDS)
+        if any(child.failed_to_stop for child in children):
+            raise SystemExit(1)

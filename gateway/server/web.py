@@ -51,6 +51,11 @@ class WebServer(uvicorn.Server):
         self._on_ready = on_ready
         self._grace_ends = 0.0
 
+    def run(self, sockets: list[socket.socket] | None = None) -> None:
+        super().run(sockets)
+        if application.node.ledger.log.lost_at_close:
+            raise SystemExit(1)
+
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
         await super().startup(sockets)
         gc.collect()

@@ -81,6 +81,10 @@ def expected_cost(reply, provider, protocol):
     usage = reply.get("usage") or {}
     if (stated := stated_cost(usage)) is not None:
         return "stated", stated
+    if (provider, protocol) == ("google", "chat"):
+        # Google bills thinking as output. Here only the total includes it, and genai-prices does not read that.
+        usage["completion_tokens"] = usage["total_tokens"] - usage["prompt_tokens"]
+        return "listed, with thinking taken from the total", listed_cost(reply, provider, protocol)
     total = listed_cost(reply, provider, protocol)
     # genai-prices reads only the totals, which leave these out. So it is asked about each of them too.
     steps = [step for step in usage.get("iterations") or () if step["type"] != "message"]

@@ -6,7 +6,7 @@ from django.core.management import BaseCommand, CommandError
 from django.db import connection, transaction
 
 from gateway.server import first_run
-from gateway.server.database import prepare, start_up_lock
+from gateway.server.database import prepare, serving_lock, start_up_lock
 from gateway.server.listener import listen, local_url, raise_descriptor_limit
 from gateway.server.processes import run_node
 from gateway.server.redis_check import check_redis
@@ -28,7 +28,7 @@ class Command(BaseCommand):
             raise CommandError("--workers must be 1 or more.")
         check_redis(workers)
         raise_descriptor_limit()
-        with listen(host, port) as listener:
+        with listen(host, port) as listener, serving_lock():
             url = local_url(listener)
             self._prepare(url, config)
             greeting = f"Turnout is serving at {url}. The admin is at {settings.PUBLIC_URL or url}/admin/"
