@@ -15,7 +15,10 @@ _TEXT_TYPES = (
     "|object|array|string|number|integer|boolean|null"
 )
 _OTHER_TYPE = re.compile(rf'"type":"(?!(?i:{_TEXT_TYPES})")'.encode())
-_UNTYPED_MEDIA = re.compile(rb'"(?:file_?[dD]ata|inline_?[dD]ata|image_url|image|document|video|audio)":\{"(?!type")')
+# Gemini's and Bedrock's media have no type, and nor has Chat's reference to earlier audio.
+_UNTYPED = re.compile(
+    rb'"(?:(?:file_?[dD]ata|inline_?[dD]ata)":\{|(?:image|document|video|audio)":\{"(?:id|format|source|name)":)'
+)
 _TEXT_TOOLS = frozenset({"functionDeclarations", "function_declarations"})
 
 
@@ -41,6 +44,7 @@ class _Fields(msgspec.Struct, gc=False):
     serviceTier: Any = None
     speed: Any = None
     tools: Any = None
+    input: Any = None
     toolConfig: Any = None
 
     # Each of these has the provider add to the prompt.
@@ -73,7 +77,8 @@ def read_bounds(body: bytes) -> Bounds:
         any(getattr(fields, name) not in (None, "", []) for name in _ADDING)
         or _has_untyped_provider_tool(fields.tools)
         or _OTHER_TYPE.search(body)
-        or _UNTYPED_MEDIA.search(body)
+        or _UNTYPED.search(body)
+        or _refers_to_items(fields.input)
     )
     context = price_context(fields.service_tier or fields.serviceTier, fields.speed)
     return Bounds(
@@ -86,6 +91,13 @@ def _has_untyped_provider_tool(tools: object) -> bool:
     return any(
         isinstance(tool, dict) and "type" not in tool and "name" not in tool and tool.keys() - _TEXT_TOOLS
         for tool in (tools if isinstance(tools, list) else [tools])
+    )
+
+
+def _refers_to_items(items: object) -> bool:
+    """In Responses, an id with no type and no role stands for a stored item."""
+    return isinstance(items, list) and any(
+        isinstance(item, dict) and not (item.get("type") or item.get("role")) for item in items
     )
 
 
