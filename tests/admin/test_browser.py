@@ -44,7 +44,7 @@ def see(page, text):
 
 def test_from_the_first_login_to_a_probe_schedule(page, upstream):
     upstream.models = ["shaky", "steady"]
-    upstream.script(Error(503, "Out to lunch."), model="shaky")
+    upstream.script(Error(503, "The server is down."), model="shaky")
     page.goto("/")
     page.get_by_label("Username").fill("admin")
     page.get_by_label("Password").fill(ADMIN_PASSWORD)
@@ -66,7 +66,7 @@ def test_from_the_first_login_to_a_probe_schedule(page, upstream):
     follow(page, "See it in the request log")
     wait_until(lambda: page.reload() and page.locator("#result_list").count(), timeout=15)
     page.locator("#result_list tbody a").click()
-    see(page, "Out to lunch.")
+    see(page, "The server is down")
 
     follow(page, "Schedules")
     follow(page, "Add probe schedule")
