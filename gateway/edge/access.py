@@ -49,11 +49,14 @@ class MayUseModel(BasePermission):
 class RequestRateThrottle(BaseThrottle):
     """Refuses a key that has used up its requests per minute, before any work is spent on its request.
 
+    Before a large body is read, it also refuses one that has used up its tokens or its budget.
     It counts nothing. Requests, tokens and budget are reserved later, in one step, when the cost can be estimated.
     """
 
     def allow_request(self, request: Request, view: Any) -> bool:
-        if problem := _node_of(request).ledger.rate_refusal(key_of(request), spends=view.spends):
+        ledger = _node_of(request).ledger
+        refusal = ledger.upload_refusal if view.http.may_be_large else ledger.rate_refusal
+        if problem := refusal(key_of(request), spends=view.spends):
             raise problem  # DRF's own exception cannot tell a spent budget from a full minute
         return True
 

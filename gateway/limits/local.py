@@ -63,6 +63,14 @@ class Limits:
                 return self._refusal(Ask(allowance, usd=0.0 if spends else None), now)
         return None
 
+    def upload_refusal(self, allowances: Sequence[Allowance], now: float, *, spends: bool) -> Problem | None:
+        """What `admit` would raise for even the smallest request, unless one in flight may yet make room."""
+        for allowance in allowances:
+            problem = self._refusal(Ask(allowance, input_tokens=int(spends), usd=0.0 if spends else None), now)
+            if problem and not (isinstance(problem, NoRoom) and problem.in_flight):
+                return problem
+        return None
+
     def grant(self, asks: Sequence[Ask], now: float) -> Reservation:
         """Reserves without checking."""
         second = int(now)

@@ -79,6 +79,10 @@ class Ledger:
         """The refusal for a key that this process alone has counted up to its requests per minute."""
         return self.limits.rate_refusal(key.allowances, self.clock.now(), spends=spends) if key.allowances else None
 
+    def upload_refusal(self, key: Key, *, spends: bool) -> Problem | None:
+        """Likewise, for its tokens and budget too. It takes longer, and is worth it before reading a large body."""
+        return self.limits.upload_refusal(key.allowances, self.clock.now(), spends=spends)
+
     async def count_request(self, key: Key) -> None:
         """Counts a request that makes no billed attempt, or raises a Problem."""
         if asks := [Ask(allowance) for allowance in key.allowances if allowance.requests_per_minute]:

@@ -107,7 +107,9 @@ def test_too_many_values_are_refused_before_parsing_but_not_commas_in_text(gatew
     assert post(gateway, body("1," * 2_000_000)).status_code == 200
 
 
-@pytest.mark.parametrize(("limit", "status"), [({"requests_per_minute": 1}, 429)])
+@pytest.mark.parametrize(
+    ("limit", "status"), [({"requests_per_minute": 1}, 429), ({"tokens_per_minute": 5}, 429), ({"budget_usd": 0}, 402)]
+)
 def test_a_key_over_its_limit_is_refused_before_it_uploads(gateway, pool, limit, status):
     gateway.configure(keys=[{"name": "tests", "secret": KEY, **limit}])
     gateway.client().post("smart")
