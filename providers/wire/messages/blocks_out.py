@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from providers.wire.conversation import Media, Part, Reasoning, Text, ToolCall, ToolResult, as_cache_control
+from providers.wire.conversation import Media, Part, Reasoning, Text, ToolCall, ToolResult
 from providers.wire.json import Json, parse_object, present
 from providers.wire.protocol import Destination
 
@@ -39,7 +39,7 @@ def write_blocks(parts: Iterable[Part], destination: Destination) -> list[Json]:
 
 def marked(block: Json, cache: Json | None) -> Json:
     if cache:
-        block["cache_control"] = as_cache_control(cache)
+        block["cache_control"] = cache
     return block
 
 

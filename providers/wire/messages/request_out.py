@@ -13,9 +13,10 @@ from providers.wire.conversation import (
     OutputFormat,
     Thinking,
     Tool,
+    as_cache_control,
 )
 from providers.wire.errors import Unsupported
-from providers.wire.json import Json, object_at, present, to_text, without
+from providers.wire.json import Json, present, to_text, without
 from providers.wire.messages.blocks_out import marked, write_blocks
 from providers.wire.messages.patch import SAMPLING
 from providers.wire.messages.schemas import as_grammar
@@ -56,7 +57,7 @@ def write_request(conversation: Conversation, destination: Destination) -> Json:
         body |= destination.options(conversation, user, "cache_control")
         if user in body:
             body["metadata"] = {"user_id": destination.user_id(body.pop(user), _USER_ID)}
-    _limit_cache_marks(body, destination)
+    _fit_cache_marks(body, destination)
     return body
 
 
@@ -162,8 +163,8 @@ def _sampling(conversation: Conversation, body: Json, destination: Destination) 
     return settings
 
 
-def _limit_cache_marks(body: Json, destination: Destination) -> None:
-    """Drops the cache marks past the limit. The last are kept, since each covers everything before it."""
+def _fit_cache_marks(body: Json, destination: Destination) -> None:
+    """Puts the cache marks in Anthropic's form. Of too many it keeps the last, since each covers all before it."""
     places = (body.get("tools", ()), body.get("system", ()), *[turn["content"] for turn in body["messages"]], [body])
     marks = [block for blocks in places for block in blocks if "cache_control" in block]
     for block in marks[:-_MAX_CACHE_MARKS]:
@@ -171,7 +172,11 @@ def _limit_cache_marks(body: Json, destination: Destination) -> None:
         del block["cache_control"]
     short_lived = False
     for block in marks[-_MAX_CACHE_MARKS:]:
-        if object_at(block, "cache_control").get("ttl") != "1h":
+        mark = block["cache_control"]
+        block["cache_control"] = as_cache_control(mark)
+        if "ttl" in mark and "ttl" not in block["cache_control"]:
+            destination.note("dropped prompt_cache_breakpoint.ttl")
+        if block["cache_control"].get("ttl") != "1h":
             short_lived = True
         elif short_lived:  # Anthropic refuses a longer lifetime after a shorter one
             destination.note("dropped cache_control.ttl after a shorter one")

@@ -43,7 +43,13 @@ class _Part(Shape):
     filename: str | None = None
     input_audio: _Audio | None = None
     audio_url: str | None = None
+    annotations: object = None
     prompt_cache_breakpoint: Json | None = None
+
+
+class _Reasoning(Shape):
+    effort: Effort | None = None
+    summary: str | None = None
 
 
 class _Item(Shape):
@@ -58,15 +64,11 @@ class _Item(Shape):
     output: str | list[_Part] | Json | None = None
     execution: str | None = None
     phase: str | None = None
+    reasoning: _Reasoning | None = None
     summary: list[_Part] | None = None
     encrypted_content: str | None = None
     result: str | None = None
     output_format: str | None = None
-
-
-class _Reasoning(Shape):
-    effort: Effort | None = None
-    summary: str | None = None
 
 
 class _Request(Settings, kw_only=True):
@@ -84,7 +86,7 @@ _READ_OF_TOOLS = {*Declared.__struct_fields__, "defer_loading"}  # a deferred to
 # The client runs these, but only OpenAI's models know their arguments. An agent without them could do nothing.
 _CLIENT_RUN = ("computer", "computer_use_preview", "local_shell", "shell", "apply_patch")
 # These say that the provider did something, but hold nothing that the conversation goes on from.
-_TRACES = ("web_search_call", "mcp_list_tools", "tool_search_call", "tool_search_output", "configuration_update")
+_TRACES = ("web_search_call", "mcp_list_tools", "tool_search_call", "tool_search_output")
 _DETAILS = {"low": "low", "high": "high", "original": "high"}
 
 
@@ -109,7 +111,7 @@ def read_request(body: Json, cached_reasoning: CachedReasoning) -> Conversation:
         if object_at(body, "tool_choice").get("type") == "allowed_tools":  # and no function is among them
             choice = ToolChoice("none")
         dropped.append("tool_choice")
-    reasoning, settings = request.reasoning, body | {"verbosity": object_at(body, "text").get("verbosity")}
+    settings = body | {"verbosity": object_at(body, "text").get("verbosity")}
     dropped += _unread_in_tools(body.get("tools") or ())
     return Conversation(
         messages=tuple(messages),
@@ -117,7 +119,7 @@ def read_request(body: Json, cached_reasoning: CachedReasoning) -> Conversation:
         tool_choice=choice,
         parallel_tools=request.parallel_tool_calls,
         output=request.output(),
-        thinking=Thinking(reasoning.effort) if reasoning and (reasoning.effort or reasoning.summary) else None,
+        thinking=_thinking(request),
         max_tokens=request.max_output_tokens,
         sampling={name: body[name] for name in SAMPLING if body.get(name) is not None},
         options={name: value for name in OPTIONS if (value := settings.get(name))},
@@ -125,6 +127,16 @@ def read_request(body: Json, cached_reasoning: CachedReasoning) -> Conversation:
         dropped=tuple(dict.fromkeys(dropped)),
         echoed=settings_of(body),
     )
+
+
+def _thinking(request: _Request) -> Thinking | None:
+    """How hard to reason. A `configuration_update` item can change the effort, so the last one given counts."""
+    given = request.reasoning or _Reasoning()
+    effort = given.effort
+    for item in request.input if isinstance(request.input, list) else ():
+        if item.reasoning and item.reasoning.effort:
+            effort = item.reasoning.effort
+    return Thinking(effort) if effort or given.summary else None
 
 
 def _unread(body: Json, request: _Request) -> Iterator[str]:
@@ -147,8 +159,14 @@ def _history(items: list[_Item], body: Json, toolbox: Toolbox, dropped: list[str
     for index, item in enumerate(items):
         kind = item.type or ("message" if item.role else "item_reference")
         loaded = toolbox.add(declared_by(body["input"][index], index)) if kind in DECLARING_ITEMS else None
-        if kind == "message":
+        if loaded:
+            dropped += _unread_in_tools(body["input"][index]["tools"])
+        if kind == "configuration_update":  # its effort is read with the request's own
+            dropped += (f"configuration_update.{name}" for name in ("text", "tools") if body["input"][index].get(name))
+        elif kind == "message":
             content = _content(item.content, index, "content")
+            if item.role == "assistant" and type(item.content) is list and any(p.annotations for p in item.content):
+                dropped.append("annotations")
             if item.phase:
                 dropped.append("input[].phase")
             yield Message(
@@ -206,9 +224,9 @@ def _part(part: _Part, index: int, field: str, at: int) -> Text | Media:
         case _Part(type="input_image", image_url=str(url)):
             return Media.from_url("image", url, detail=_DETAILS.get(part.detail or ""), cache=cache)
         case _Part(type="input_file", file_data=str(data)) if not data.startswith("data:"):
-            return Media("document", "application/pdf", data, name=part.filename, cache=cache)
+            return Media("document", "application/pdf", data, name=part.filename, detail=part.detail, cache=cache)
         case _Part(type="input_file", file_data=str(url)) | _Part(type="input_file", file_url=str(url)):
-            return Media.from_url("document", url, name=part.filename, cache=cache)
+            return Media.from_url("document", url, name=part.filename, detail=part.detail, cache=cache)
         case _Part(type="input_audio", input_audio=_Audio(data=data, format=audio_format)):
             return Media("audio", f"audio/{audio_format}", data, cache=cache)
         case _Part(type="input_audio", audio_url=str(url)):
