@@ -80,7 +80,8 @@ class Price:
     def most(self, input_tokens: int, output_tokens: int, context: Context = ()) -> float:
         """What that many tokens cost if each is of the dearest kind, whether or not the context is granted."""
         minute = int(time.time() // 60)
-        return max(_card(self, each, minute).most(input_tokens, output_tokens) for each in {(), context})
+        usual = _card(self, (), minute).most(input_tokens, output_tokens)
+        return max(usual, _card(self, context, minute).most(input_tokens, output_tokens)) if context else usual
 
 
 @dataclass(frozen=True, eq=False)
@@ -156,9 +157,8 @@ class _RateCard:
         return float(types.ModelPrice(**self._rates).calc_price(whole)["total_price"])
 
     def most(self, input_tokens: int, output_tokens: int) -> float:
-        reachable = (tier for tier in self._tiers if input_tokens > tier.start)
-        dearest = max(input_tokens * tier.dearest_input + output_tokens * tier.dearest_output for tier in reachable)
-        return dearest / 1e6 + self._per_request
+        tier = self._tier_for(input_tokens)
+        return (input_tokens * tier.dearest_input + output_tokens * tier.dearest_output) / 1e6 + self._per_request
 
     def _tier_for(self, input_tokens: int) -> _Tier:
         for tier in self._tiers:

@@ -9,7 +9,7 @@ from providers.wire.bounds import read_bounds
 
 LONGEST_REPLY = 128_000  # tokens, where neither the request nor the model's profile says
 LARGEST_WINDOW = 1_000_000  # where neither the profile nor the price list says
-TOOL_PREAMBLE = 1000  # tokens that a provider may add to explain tools to the model
+PREAMBLE = 2000  # tokens that a provider may put before a prompt, as to explain tools or a schema
 USUAL_REPLY, LONG_REPLY = 256, 4096  # agents ask for ten times what they get, so their limit is no estimate
 _MAX_RESERVED_USD, _MAX_TOKENS = 1e6, 2**31  # keep sums of reservations finite and precise, whatever a request asks for
 
@@ -54,7 +54,7 @@ class Demand:
         window = max(upstream.context_window or LARGEST_WINDOW, self.input_tokens)
         if self.max_output_tokens == 0:  # in a request for embeddings, each input has the whole window to itself
             return price.most(max(len(call.body), 0 if bounds.is_all_text else window), 0, bounds.context)
-        prompt = min(len(call.body) + TOOL_PREAMBLE * bounds.has_tools, window) if bounds.is_all_text else window
+        prompt = min(len(call.body) + PREAMBLE, window) if bounds.is_all_text else window
         reply = bounds.max_output_tokens or upstream.max_output_tokens or LONGEST_REPLY
         reply = min(reply, upstream.max_output_tokens or window)
         return price.most(prompt, min(reply * bounds.choices, _MAX_TOKENS), bounds.context)

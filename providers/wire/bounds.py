@@ -1,6 +1,7 @@
 """The most that a rendered request can be billed for, as far as its body shows."""
 
 import re
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import msgspec
@@ -10,21 +11,25 @@ from providers.wire.billing import Context, price_context
 # Every other type is taken to bring in tokens that the body does not show: media, files, a provider's own tools.
 _TEXT_TYPES = (
     "text|input_text|output_text|summary_text|reasoning_text|refusal|message|reasoning(?:\\.\\w+)?|(?:redacted_)?thinking"
-    "|function(?:_call(?:_output)?)?|custom(?:_tool_call(?:_output)?)?|namespace|tool(?:_use|_result)?|grammar"
-    "|auto|any|none|enabled|disabled|adaptive|ephemeral|default|json_object|json_schema|clear_\\w+"
+    "|function(?:_call(?:_output)?)?|custom(?:_tool_call(?:_output)?)?|namespace|tool(?:_use|_result|_reference)?|grammar"
+    "|(?:allowed|additional)_tools|tokens|auto|any|none"
+    "|enabled|disabled|adaptive|ephemeral|default|json_object|json_schema|clear_\\w+"
     "|object|array|string|number|integer|boolean|null"
 )
-_OTHER_TYPE = re.compile(rf'"type":"(?!(?i:{_TEXT_TYPES})")'.encode())
-# Gemini's and Bedrock's media have no type, and nor has Chat's reference to earlier audio.
-_UNTYPED = re.compile(
-    rb'"(?:(?:file_?[dD]ata|inline_?[dD]ata)":\{|(?:image|document|video|audio)":\{"(?:id|format|source|name)":)'
+_GEMINI_SCHEMA_TYPES = "OBJECT|ARRAY|STRING|NUMBER|INTEGER|BOOLEAN|NULL"
+# One pass that stops only at colons, which are rare in text. Inside a string quotes are escaped, so it matches nothing.
+_NOT_TEXT = re.compile(
+    (
+        rf':(?:"(?<="type":")(?!(?:{_TEXT_TYPES}|{_GEMINI_SCHEMA_TYPES})")'
+        r'|\{(?:(?<=eData":\{)|(?<=e_data":\{)'  # Gemini's fileData and inlineData
+        r'|(?:(?<="(?:image|video|audio)":\{)|(?<="document":\{))"(?:id|format|source|name)":))'  # Bedrock, Chat
+    ).encode()
 )
 _TEXT_TOOLS = frozenset({"functionDeclarations", "function_declarations"})
 
 
 class Bounds(NamedTuple):
     is_all_text: bool  # so the prompt has at most one token to a byte
-    has_tools: bool
     max_output_tokens: int | None
     choices: int
     context: Context
@@ -45,7 +50,6 @@ class _Fields(msgspec.Struct, gc=False):
     speed: Any = None
     tools: Any = None
     input: Any = None
-    toolConfig: Any = None
 
     # Each of these has the provider add to the prompt.
     previous_response_id: Any = None
@@ -57,33 +61,31 @@ class _Fields(msgspec.Struct, gc=False):
     mcp_servers: Any = None
     web_search_options: Any = None
     search_parameters: Any = None
+    search_settings: Any = None
     plugins: Any = None
     data_sources: Any = None
 
 
-_ADDING = _Fields.__struct_fields__[_Fields.__struct_fields__.index("previous_response_id") :]
+_additions_of = attrgetter(*_Fields.__struct_fields__[_Fields.__struct_fields__.index("previous_response_id") :])
+_NO_ADDITIONS = _additions_of(_Fields())
 _decode = msgspec.json.Decoder(_Fields).decode
 
 
 def read_bounds(body: bytes) -> Bounds:
     """Reads a body that the gateway itself wrote, so that it has no spacing and no needless escapes."""
     fields = _decode(body)
-    given = fields.generationConfig or fields.generation_config or fields.inferenceConfig
-    config = given if isinstance(given, dict) else {}
-    limits = [fields.max_tokens, fields.max_completion_tokens, fields.max_output_tokens]
-    limits += map(config.get, ("maxOutputTokens", "max_output_tokens", "maxTokens"))
-    choices = [fields.n, config.get("candidateCount"), config.get("candidate_count")]
+    limits, choices = [fields.max_tokens, fields.max_completion_tokens, fields.max_output_tokens], [fields.n]
+    if isinstance(config := fields.generationConfig or fields.generation_config or fields.inferenceConfig, dict):
+        limits += map(config.get, ("maxOutputTokens", "max_output_tokens", "maxTokens"))
+        choices += map(config.get, ("candidateCount", "candidate_count"))
     is_all_text = not (
-        any(getattr(fields, name) not in (None, "", []) for name in _ADDING)
-        or _has_untyped_provider_tool(fields.tools)
-        or _OTHER_TYPE.search(body)
-        or _UNTYPED.search(body)
+        _additions_of(fields) != _NO_ADDITIONS
+        or (fields.tools and _has_untyped_provider_tool(fields.tools))
         or _refers_to_items(fields.input)
+        or _NOT_TEXT.search(body)
     )
     context = price_context(fields.service_tier or fields.serviceTier, fields.speed)
-    return Bounds(
-        is_all_text, bool(fields.tools or fields.toolConfig), _largest(limits), _largest(choices) or 1, context
-    )
+    return Bounds(is_all_text, _largest(limits) or None, _largest(choices) or 1, context)
 
 
 def _has_untyped_provider_tool(tools: object) -> bool:
@@ -101,7 +103,10 @@ def _refers_to_items(items: object) -> bool:
     )
 
 
-def _largest(counts: list[Any]) -> int | None:
+def _largest(counts: list[Any]) -> int:
     """Servers differ on which of two limits they obey. Some take a number in quotes, or -1 for no limit."""
-    numbers = [int(each) if type(each) is str and each.isdecimal() and len(each) < 20 else each for each in counts]
-    return max((int(each) for each in numbers if type(each) in (int, float) and each >= 1), default=None)
+    largest = 0
+    for each in filter(None, counts):
+        if type(each) in (int, float) or (type(each) is str and each.isdecimal() and len(each) < 20):
+            largest = max(largest, int(each))
+    return largest

@@ -42,9 +42,11 @@ def test_a_provider_that_bills_more_than_was_held_raises_the_next_holds(nodes, u
 
 
 def test_the_hold_covers_a_prompt_that_is_dense_in_tokens(single, upstream):
-    configure(single, upstream, price={"input_price": 10_000, "output_price": 0}, budget_usd=0.7)
-    with burst(single, upstream, 3, cents=1) as refused:  # each body has over 70 bytes, at a cent a token
-        assert len(refused) == 2
+    [node] = single
+    configure(single, upstream, price={"input_price": 10, "output_price": 0}, budget_usd=1)
+    upstream.script(Reply("One two", fault=Stall(after=1)))
+    with node.client().open("smart", "1 " * 50_000, stream=True):  # a dollar, at a token to a byte
+        assert ask(node).status_code == 429
 
 
 @pytest.mark.parametrize("fields", [{}, {"max_tokens": -1}, {"max_tokens": 60, "n": 2}])

@@ -73,7 +73,7 @@ def test_a_cache_that_lasts_an_hour_has_its_own_rate(gateway, upstream):
         (
             "gemini",
             "gemini",
-            "gemini-3.8-flash-lite-tts",
+            "gemini-4-neon",
             GEMINI | {"serviceTier": "flex"},
             {},
             {"service_tier": "flex"},
