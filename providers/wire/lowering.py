@@ -59,6 +59,7 @@ class _Lowering:
         )
         self.messages: list[Message] = []
         self.renamed: dict[str, str] = {}
+        self.legal_names: set[str] = set()
         self.in_prompt = True
         # The turn being gathered: the assistant's parts, its calls' results, and what else came before the next turn.
         self.reply: list[Part] = []
@@ -91,7 +92,7 @@ class _Lowering:
             self.after.append(Message(role, tuple(parts)))
 
     def end_turn(self) -> None:
-        if any(type(part) is not Reasoning for part in self.reply):
+        if self.calls or any(type(part) is not Reasoning for part in self.reply):
             self.messages.append(Message("assistant", tuple(self.reply)))
         if self.calls:
             self.messages.append(Message("user", self.ordered_results()))
@@ -125,7 +126,7 @@ class _Lowering:
                 yield part
 
     def call(self, given: ToolCall) -> ToolCall:
-        call = ToolCall(self.ids.of_call(given.id), self.tool_name(given.name), given.arguments or "{}", given.cache)
+        call = ToolCall(self.ids.unique(given.id), self.tool_name(given.name), given.arguments or "{}", given.cache)
         self.calls.append(call)
         self.unanswered.setdefault(given.id, []).append(call)
         return call
@@ -168,8 +169,12 @@ class _Lowering:
         return (*results, *moved)
 
     def tool_name(self, name: str) -> str:
+        if name in self.legal_names:
+            return name
         legal = legal_name(name, self.protocol.tool_rules.name)
-        if legal is not name:
+        if legal is name:
+            self.legal_names.add(name)
+        else:
             self.renamed[legal] = name
             self.destination.note("renamed tools")
         return legal

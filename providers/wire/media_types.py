@@ -40,11 +40,29 @@ def true_type(label: str, data: str, adjusted: list[str]) -> str:
     return shown
 
 
+def unwrapped(data: str, adjusted: list[str]) -> str:
+    """Base64 on one line. The `base64` command and MIME libraries wrap it, and providers then refuse it."""
+    if "\n" not in data[:80]:
+        return data
+    adjusted.append("removed line breaks from base64")
+    return "".join(data.split())
+
+
 def with_true_type(url: str, adjusted: list[str]) -> str:
     """A `data:` URL with the type that its bytes show. Any other URL is returned as it is."""
-    head, marker, data = url[:256].partition(";base64,")
+    head, marker, start = url[:256].partition(";base64,")
     if not marker or not head.startswith("data:"):
         return url
     label = head[5:].partition(";")[0]
-    shown = true_type(label, data, adjusted)
-    return url if shown == label else f"data:{shown}{url[len(head) :]}"
+    shown = true_type(label, start, adjusted)
+    if shown == label and "\n" not in start:
+        return url
+    return f"data:{shown};base64,{unwrapped(url[len(head) + len(marker) :], adjusted)}"
+
+
+def as_image_url(given: str, adjusted: list[str]) -> str:
+    """An image's URL, with its true type. Bare base64 becomes a `data:` URL."""
+    if ":" not in given[:16] and (shown := true_type("", given, [])):
+        adjusted.append("sent bare base64 as a data URL")
+        given = f"data:{shown};base64,{given}"
+    return with_true_type(given, adjusted)

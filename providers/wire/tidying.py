@@ -15,6 +15,7 @@ RESPELLED_TOOLS = "respelled tools written for another protocol"
 RESPELLED_CHOICE = "respelled tool_choice"
 RESPELLED_MESSAGES = "respelled messages written for another protocol"
 SYSTEM_ALONE = "system prompt sent as user text, as there is no other message"
+_PARTS = ("text", "image", "image_url", "document", "file", "input_audio", "tool_result", "tool_use")
 _MODES = {
     "auto": ToolChoice("auto"),
     "none": ToolChoice("none"),
@@ -81,6 +82,22 @@ def rename(body: Json, old: str, new: str, adjusted: list[str]) -> None:
     if old in body and body.get(new) is None:
         body[new] = body.pop(old)
         adjusted.append(f"sent {old} as {new}")
+
+
+def as_content(content: Any, is_result: bool, adjusted: list[str]) -> Any:
+    """Content as text or a list of parts, given a tool's result as bare JSON, a lone part, or a list of strings."""
+    items = content if type(content) is list else [content]
+    if all(type(item) is dict and item.get("type") in _PARTS for item in items):
+        if items is not content:
+            adjusted.append("sent a lone part as a list")
+        return items
+    if is_result and (type(content) is not list or not any(type(item) is dict and "type" in item for item in items)):
+        adjusted.append("sent a tool's result as JSON text")
+        return to_text(content)
+    if all(type(item) is str for item in items):
+        adjusted.append("sent strings as text parts")
+        return [{"type": "text", "text": item} for item in items]
+    return content
 
 
 def image_url_of(part: Json) -> str | None:

@@ -30,11 +30,14 @@ class CallIds:
         self._repeats: dict[str, int] = {}
         self._open: dict[str, deque[str]] = {}
 
-    def of_call(self, given: str) -> str:
+    def unique(self, given: str) -> str:
+        """A call's id, for a caller that pairs results with calls by itself."""
         call_id = self._legal(given)
         repeats = self._repeats[call_id] = self._repeats.get(call_id, -1) + 1
-        if repeats:
-            call_id = digest(f"{call_id}#{repeats}")
+        return digest(f"{call_id}#{repeats}") if repeats else call_id
+
+    def of_call(self, given: str) -> str:
+        call_id = self.unique(given)
         self._open.setdefault(given, deque()).append(call_id)
         return call_id
 

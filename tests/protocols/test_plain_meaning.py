@@ -26,6 +26,7 @@ CHOICES = {
     "messages": {"type": "tool", "name": "tide"},
 }
 JPEG = base64.b64encode(b"\xff\xd8\xff\xe0" + bytes(20)).decode()
+LONG_JPEG = base64.b64encode(b"\xff\xd8\xff\xe0" + bytes(80)).decode()
 PNG_URL = f"data:image/png;base64,{JPEG}"
 MISLABELLED = {
     "chat": {"type": "image_url", "image_url": {"url": PNG_URL}},
@@ -123,6 +124,36 @@ def test_media_in_a_tool_result_is_corrected_too(gateway, upstream, protocol):
     for client in ("messages", "chat"):
         post(gateway, client, messages=[ASK, MESSAGES_TURN[0], {"role": "user", "content": [result]}])
     assert [b"image/jpeg" in request.body for request in upstream.requests] == [True, True]
+
+
+@pytest.mark.parametrize("url", [LONG_JPEG, f"data:image/jpeg;base64,{LONG_JPEG[:76]}\n{LONG_JPEG[76:]}\n"])
+def test_an_image_may_be_bare_or_wrapped_base64(gateway, upstream, url):
+    use(gateway, upstream, "messages")
+    assert adjustments(post(gateway, "chat", **saying("chat", {"type": "image_url", "image_url": {"url": url}})))
+    [image] = sent(upstream)["messages"][0]["content"]
+    assert image["source"] == {"type": "base64", "media_type": "image/jpeg", "data": LONG_JPEG}
+
+
+@pytest.mark.parametrize("result", [{"height": 2}, [{"height": 2}], ["low"], 2])
+def test_a_tools_result_may_be_bare_json(gateway, upstream, result):
+    use(gateway, upstream)
+    post(gateway, "chat", messages=[ASK, CHAT_TURN[0], CHAT_TURN[1] | {"content": result}])
+    block = {"type": "tool_result", "tool_use_id": "call_1", "content": result}
+    post(gateway, "messages", messages=[ASK, MESSAGES_TURN[0], {"role": "user", "content": [block]}])
+    assert [json.loads(each.json["messages"][-1]["content"]) for each in upstream.requests] == [result, result]
+
+
+@pytest.mark.parametrize("content", [{"type": "text", "text": "Hi"}, ["Hi"]])
+def test_content_may_be_a_lone_part_or_strings(gateway, upstream, content):
+    use(gateway, upstream)
+    assert adjustments(post(gateway, "chat", messages=[{"role": "user", "content": content}]))
+    assert sent(upstream)["messages"][0]["content"] == [{"type": "text", "text": "Hi"}]
+
+
+def test_a_gemini_client_may_declare_a_tool_as_openai_does(gateway, upstream):
+    use(gateway, upstream)
+    post(gateway, "gemini", tools=[TOOLS["chat"]])
+    assert sent(upstream)["tools"] == [TOOLS["chat"]]
 
 
 @each_pair

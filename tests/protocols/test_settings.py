@@ -96,6 +96,13 @@ def test_the_end_user_is_carried_where_there_is_a_field_for_one(gateway, upstrea
     assert (carried, adjustments(reply)) == ((None, {"dropped user"}) if protocol == "gemini" else ("u-1", set()))
 
 
+def test_a_chat_clients_thinking_budget_and_long_seed_reach_gemini(gateway, upstream):
+    use(gateway, upstream, "gemini")
+    post(gateway, "chat", thinking={"type": "enabled", "budget_tokens": 3000}, seed=2**40 + 5)
+    generation = sent(upstream)["generationConfig"]
+    assert (generation["thinkingConfig"]["thinkingBudget"], generation["seed"]) == (3000, 5)
+
+
 def test_a_user_id_that_the_target_would_refuse_is_hashed(gateway, upstream):
     use(gateway, upstream, "responses")
     reply = post(gateway, "messages", metadata={"user_id": "u" * 150})

@@ -98,6 +98,7 @@ class _Request(Settings, kw_only=True):
     stop: str | list[str] | None = None
     reasoning_effort: Effort | Literal["default"] | None = None
     reasoning: _Reasoning | None = None  # OpenRouter's form
+    thinking: Json | str | bool | None = None  # Anthropic's form, which DeepSeek and other gateways take here
     modalities: list[str] | None = None
     functions: list[Json] | None = None
 
@@ -211,4 +212,9 @@ def _thinking(request: _Request) -> Thinking | None:
         return Thinking(None if request.reasoning_effort == "default" else request.reasoning_effort)
     if given := request.reasoning:
         return Thinking("none" if given.enabled is False else given.effort, given.max_tokens)
-    return None
+    match request.thinking:
+        case {"type": "disabled"} | False:
+            return Thinking("none")
+        case {"budget_tokens": int(budget)}:
+            return Thinking(budget=budget)
+    return Thinking() if request.thinking else None

@@ -85,9 +85,10 @@ def _messages(message: Message, destination: Destination) -> Iterator[Json]:
     rest: list[Part] = []
     for part in message.parts:
         if type(part) is ToolResult:
-            result, media = split_media(part)
-            rest += media
-            yield _tool_message(result, destination)
+            if len(part.content) != 1 or type(part.content[0]) is Media:
+                part, media = split_media(part)
+                rest += media
+            yield _tool_message(part, destination)
         else:
             rest.append(part)
     if rest:
@@ -99,7 +100,8 @@ def _tool_message(result: ToolResult, destination: Destination) -> Json:
     if result.is_error:  # Chat has no flag for this, and the model must not take it for a success
         text = f"Error: {text}"
     cache = result.cache or (result.content[-1].cache if result.content else None)
-    return {"role": "tool", "tool_call_id": result.call_id, "content": _content([Text(text, cache)], destination)}
+    content = _content([Text(text, cache)], destination) if cache else text
+    return {"role": "tool", "tool_call_id": result.call_id, "content": content}
 
 
 def _assistant(parts: Sequence[Part], destination: Destination) -> Json:

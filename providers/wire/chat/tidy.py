@@ -5,7 +5,7 @@ from typing import Any
 
 from providers.wire import tidying
 from providers.wire.json import Json, object_at, present, without
-from providers.wire.media_types import true_type, with_true_type
+from providers.wire.media_types import as_image_url, true_type, with_true_type
 from providers.wire.tidying import arguments_text, objects
 
 _FOREIGN_PARTS = ("tool_use", "tool_result", "image", "document", "input_text", "output_text", "input_image")
@@ -37,20 +37,23 @@ def _tidy_parts(messages: list[Any], adjusted: list[str]) -> bool:
     """Corrects the types of media, and says whether any part is another protocol's."""
     foreign = False
     for message in messages:
-        if type(message) is dict and type(content := message.get("content")) is list:
-            for part in content:
-                if type(part) is dict and (kind := part.get("type")) != "text":
-                    foreign = foreign or kind in _FOREIGN_PARTS
-                    _correct_media(part, adjusted)
+        if type(message) is not dict or type(content := message.get("content")) is str or content is None:
+            continue
+        if type(content) is not list or (content and type(content[0]) is not dict) or message.get("role") == "tool":
+            content = message["content"] = tidying.as_content(content, message.get("role") == "tool", adjusted)
+        for part in content if type(content) is list else ():
+            if type(part) is dict and (kind := part.get("type")) != "text":
+                foreign = foreign or kind in _FOREIGN_PARTS
+                _correct_media(part, adjusted)
     return foreign
 
 
 def _correct_media(part: Json, adjusted: list[str]) -> None:
     match part:
         case {"image_url": {"url": str(url)} as image}:
-            image["url"] = with_true_type(url, adjusted)
+            image["url"] = as_image_url(url, adjusted)
         case {"image_url": str(url)}:
-            part["image_url"] = with_true_type(url, adjusted)
+            part["image_url"] = as_image_url(url, adjusted)
         case {"file": {"file_data": str(url)} as file}:
             file["file_data"] = with_true_type(url, adjusted)
         case {"input_audio": {"data": str(data), "format": str(label)} as audio}:

@@ -79,7 +79,12 @@ def _signature(part: Json) -> object:
 
 
 def _has_envelope(contents: Sequence[Json]) -> bool:
-    return any(is_sealed(_signature(part)) for content in contents for part in _parts(content))
+    for content in contents:
+        parts = content.get("parts") or []
+        for part in parts if isinstance(parts, list) else (parts,):
+            if ("thoughtSignature" in part or "thought_signature" in part) and is_sealed(_signature(part)):
+                return True
+    return False
 
 
 def _without_reasoning(contents: Sequence[Json], *, everywhere: bool) -> Iterator[Json]:

@@ -150,6 +150,9 @@ def _tool_fields(conversation: Conversation, destination: Destination) -> Json:
 
 def _generation(conversation: Conversation, destination: Destination) -> Json:
     generation = destination.sampling(conversation, SAMPLING_NAMES)
+    if type(seed := generation.get("seed")) is int and abs(seed) >= 2**31:  # OpenAI's has 64 bits
+        destination.note("shortened seed to 32 bits")
+        generation["seed"] = seed % 2**31
     if limit := destination.clamp("maxOutputTokens", conversation.max_tokens):
         generation["maxOutputTokens"] = limit
     if conversation.stop:

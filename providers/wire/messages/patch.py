@@ -43,7 +43,9 @@ def _without_foreign_thinking(messages: list[Json], destination: Destination) ->
     """Removes sealed thinking blocks, which came from another protocol, or by a quirk all of them."""
     drop_all = destination.quirks.drop_reasoning_state
     for message in messages:
-        blocks = blocks_of(message)
+        if message["role"] != "assistant" or type(blocks := message["content"]) is str:
+            yield message
+            continue
         kept = [
             block
             for block in blocks

@@ -5,7 +5,7 @@ from typing import Any
 from providers.wire import tidying
 from providers.wire.conversation import Media
 from providers.wire.json import Json, parse_object, present, without
-from providers.wire.media_types import true_type
+from providers.wire.media_types import true_type, unwrapped
 from providers.wire.messages.blocks_out import RAW_ARGUMENTS
 from providers.wire.tidying import objects
 
@@ -18,7 +18,9 @@ def tidy(body: Json, adjusted: list[str]) -> None:
                 continue
             if len(message) > 2 or message.get("role") == "developer":
                 message = messages[index] = _own_message(message, adjusted)
-            if type(content := message.get("content")) is list:
+            if type(content := message.get("content")) is dict:
+                content = message["content"] = tidying.as_content(content, False, adjusted)
+            if type(content) is list:
                 _tidy_blocks(content, adjusted)
         _place_system(body, messages, adjusted)
     if "tools" in body:
@@ -58,8 +60,9 @@ def _tidy_blocks(blocks: list[Any], adjusted: list[str]) -> None:
         if type(block) is not dict or (kind := block.get("type")) == "text" or kind == "tool_use":
             continue
         if kind == "tool_result":
-            if type(inner := block.get("content")) is list:
-                _tidy_blocks(inner, adjusted)
+            if type(inner := block.get("content")) is not str and inner is not None:
+                inner = block["content"] = tidying.as_content(inner, True, adjusted)
+                _tidy_blocks(inner if type(inner) is list else [], adjusted)
             continue
         if kind == "image_url" and (url := tidying.image_url_of(block)):
             image = Media.from_url("image", url)
@@ -69,6 +72,7 @@ def _tidy_blocks(blocks: list[Any], adjusted: list[str]) -> None:
             adjusted.append(tidying.RESPELLED_MESSAGES)
         match block:
             case {"source": {"type": "base64", "data": str(data)} as given}:
+                given["data"] = unwrapped(data, adjusted)
                 label = str(given.get("media_type"))
                 if (shown := true_type(label, data, adjusted)) != label:
                     given["media_type"] = shown

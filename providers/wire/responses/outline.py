@@ -11,7 +11,13 @@ from providers.wire.responses.echo import settings_of
 from providers.wire.responses.tools import DECLARING_ITEMS, Declared, Toolbox, declared_by, members
 
 _ROLES = ("system", "developer", "user", "assistant")
-_ITEM_ROLES = {"reasoning": "assistant", "additional_tools": "developer", "configuration_update": "developer"}
+_ITEM_ROLES = {
+    "function_call": "assistant",
+    "function_call_output": "user",
+    "reasoning": "assistant",
+    "additional_tools": "developer",
+    "configuration_update": "developer",
+}
 
 
 class Choice(Declared):
@@ -81,7 +87,7 @@ class _Request(Settings, kw_only=True):
 def outline(body: Json) -> Outline:
     request = view(body, _Request)
     items = request.input if isinstance(request.input, list) else [_Item(role="user")] if request.input else []
-    roles = [_role(item) for item in items]
+    roles = [_ITEM_ROLES.get(item.type or "") or _role(item) for item in items]
     # The provider holds the start of such a conversation, and perhaps its tools.
     continued = any(body.get(name) for name in ("previous_response_id", "conversation", "prompt"))
     prefill = None if continued and {*roles} <= {"system", "developer"} else find_prefill("input", roles, _ROLES)
@@ -102,11 +108,11 @@ def outline(body: Json) -> Outline:
 
 
 def _role(item: _Item) -> str:
-    """Whose turn an item belongs to. One of a type that is not known here is taken for the caller's."""
+    """Whose turn any other item belongs to. One of a type that is not known here is taken for the caller's."""
     if item.type is None or item.type == "message":
         is_reference = item.type is None and item.id and item.content is None
         return item.role or ("user" if is_reference else "")
-    return "assistant" if item.type.endswith("_call") else _ITEM_ROLES.get(item.type, "user")
+    return "assistant" if item.type.endswith("_call") else "user"
 
 
 def _allowed(request: _Request, items: list[_Item], body: Json) -> ToolChoice | None:

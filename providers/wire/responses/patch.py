@@ -54,7 +54,11 @@ def _known_to_target(items: list[Json], destination: Destination) -> Iterator[Js
     untie = drop_state and any(map(_has_state, items))
     after_foreign = False  # in a turn whose reasoning was another connection's
     for item in items:
-        kind, made_up = item.get("type"), is_made_up(item.get("id"))
+        kind = item.get("type")
+        if "id" not in item and kind != "reasoning" and not after_foreign:
+            yield item
+            continue
+        made_up = is_made_up(item.get("id"))
         foreign = is_foreign(item, issuer)
         after_foreign = foreign if kind == "reasoning" else after_foreign and item.get("role") != "user"
         if kind == "reasoning" and (made_up or foreign or is_sealed(item.get("encrypted_content"))):

@@ -5,14 +5,15 @@ from typing import Any
 
 from providers.wire import tidying
 from providers.wire.json import Json, object_at, present, without
-from providers.wire.media_types import with_true_type
+from providers.wire.media_types import as_image_url, with_true_type
 from providers.wire.tidying import objects
 
 _STORED = ("previous_response_id", "conversation", "prompt")
 
 
 def tidy(body: Json, adjusted: list[str]) -> None:
-    tidying.rename(body, "messages", "input", adjusted)
+    if "messages" in body:
+        tidying.rename(body, "messages", "input", adjusted)
     if type(items := body.get("input")) is list and _tidy_items(items, adjusted):
         body["input"] = [own for item in items for own in _own_items(item)]
         adjusted.append(tidying.RESPELLED_MESSAGES)
@@ -64,7 +65,7 @@ def _tidy_part(part: Json, item: Json, adjusted: list[str]) -> None:
             part |= {"type": "input_image", "detail": object_at(part, "image_url").get("detail") or "auto"}
             part.pop("source", None)
             adjusted.append(tidying.RESPELLED_MESSAGES)
-        part["image_url"] = with_true_type(url, adjusted)
+        part["image_url"] = as_image_url(url, adjusted)
     elif type(data := part.get("file_data")) is str:
         part["file_data"] = with_true_type(data, adjusted)
 
