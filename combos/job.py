@@ -29,6 +29,7 @@ _PLACEHOLDER = re.compile(r"\{(output_content|error_message)\}")
 
 
 class Job(ABC):
+    body: Json  # the client's
     max_attempts: int
     stream = False
     may_reask = False
@@ -69,7 +70,7 @@ class Generation(Job):
     def __init__(self, request: Request, settings: Combo, options: object, schema: SchemaCheck | None) -> None:
         own = _NO_OPTIONS if options is None else view(options, _Options, "turnout")
         self.request = self._transcript = request
-        self.stream = request.stream
+        self.body, self.stream = request.body, request.stream
         self._template = own.reask_template or settings.reask_template
         # Without a schema there is nothing to ask again about, and no reason to hold a stream back.
         self.may_reask = bool(self._template and schema)
@@ -110,7 +111,7 @@ class Generation(Job):
 
 class Embedding(Job):
     def __init__(self, body: Json, settings: Combo, listed: tuple[Upstream, ...], adjusted: Sequence[str]) -> None:
-        self._body, self._adjusted = body, adjusted
+        self.body, self._adjusted = body, adjusted
         self.max_attempts = settings.max_attempts or DEFAULT_ATTEMPTS
         # The first listed, whatever its health: a caller's vectors must be comparable from one request to the next.
         self._model = next((each.base_model for each in listed if not call.embedding_obstacle(each)), None)
@@ -121,7 +122,7 @@ class Embedding(Job):
         return call.embedding_obstacle(upstream)
 
     def render(self, upstream: Upstream, quirks: Quirks, number: int) -> Call:
-        rendered = call.embedding(self._body, upstream, quirks)
+        rendered = call.embedding(self.body, upstream, quirks)
         rendered.adjusted += self._adjusted
         return rendered
 

@@ -1,7 +1,6 @@
 """The one loop that owns attempts: retries, fallback, repair and reask all draw on one budget here."""
 
 import math
-from contextlib import suppress
 
 from combos.candidate_queue import TIMER_SLACK, CandidateQueue
 from combos.gate import Gate, NoRoom, TargetFull
@@ -15,10 +14,12 @@ from providers.attempt import Attempt, Relay, Send, Timeouts
 from providers.buffers import REQUEST_BYTES, Lease
 from providers.call import Call
 from providers.failures.failure import Blame, Failure
-from providers.failures.repair import Repair, may_apply, repairs_for
+from providers.failures.repair.repairs import Repair
+from providers.failures.repair.session import RepairSession, lacks_endpoint
 from providers.health.tracker import Observation
 from providers.upstream import Upstream
 from providers.wire.errors import Problem
+from providers.wire.quirks import Quirks
 
 
 class AttemptLoop:
@@ -57,8 +58,9 @@ class AttemptLoop:
     async def _try_target(self, candidate: Candidate) -> Attempt | None:
         """Tries one target, with its retries, repairs and reasks. Returns None to move on to the next."""
         upstream, router = candidate.upstream, self.router
-        quirks, retries = router.learned_repairs.quirks_of(upstream), RetryState()
-        repairs: list[Repair] = []
+        quirks, retries = router.learned_repairs.quirks_of(upstream, self.key, self.job.body), RetryState()
+        repairs: RepairSession | None = None
+        repair: Repair | None = None
         why = (
             Why.FIRST if not self.outcome.attempts else Why.TRANSIENT if upstream.name in self._causes else Why.FALLBACK
         )
@@ -73,23 +75,28 @@ class AttemptLoop:
                 return None
             if not await self._admit(candidate, call, why):
                 return None
-            attempt = await self._attempt(call, why, repairs[-1] if why is Why.REPAIR else None)
+            attempt = await self._attempt(upstream, call, why, repair if why is Why.REPAIR else None)
             failure = attempt.failure
             if repairs and (failure is None or failure.blame is Blame.OUTPUT):
-                router.learned_repairs.learn(upstream, repairs)
+                router.learned_repairs.learn(upstream, self.key, repairs.applied)
             if failure is None:
                 return attempt
             self._causes.pop(upstream.name, None)
-            self._causes[upstream.name] = failure
+            self._causes[upstream.name] = repairs.cause(failure) if repairs else failure
+            repair = None
+            is_rejected = failure.blame is Blame.REQUEST or lacks_endpoint(upstream, attempt)
+            if is_rejected and self._attempts_left and not attempt.committed:
+                repairs = repairs or self._repair_session(upstream, quirks)
+                # A mere guess does not get the last attempt, if another target could have it.
+                repair = repairs.next(call, failure, may_guess=self._attempts_left > self._queue.has_fallback())
 
             if failure.blame is Blame.OUTPUT and self.job.may_reask and self._attempts_left:
                 self.job.reask(failure)
                 why = Why.REASK
             elif attempt.committed or failure.blame in FINAL:
                 raise final_problem({upstream.name: failure})
-            elif repair := self._repair_for(call, failure, repairs):
-                repairs.append(repair)
-                quirks, why = repair.applied_to(quirks), Why.REPAIR
+            elif repairs and repair:
+                quirks, why = repairs.quirks, Why.REPAIR
             elif await self._wait_to_retry(upstream, failure, retries):
                 why = Why.TRANSIENT
             else:
@@ -99,19 +106,11 @@ class AttemptLoop:
         self._queue.leave(candidate, failure)
         return None
 
-    def _repair_for(self, call: Call, failure: Failure, tried: list[Repair]) -> Repair | None:
-        if failure.blame is not Blame.REQUEST or not self._attempts_left:
-            return None
-        upstream, subjects = call.upstream, {repair.subject for repair in tried}
-        for repair in repairs_for(failure.message):
-            if repair.subject not in subjects and may_apply(repair, upstream):
-                with suppress(Problem):
-                    if (
-                        self.job.render(upstream, repair.applied_to(call.quirks), len(self.outcome.attempts) - 1).body
-                        != call.body
-                    ):
-                        return repair
-        return None
+    def _repair_session(self, upstream: Upstream, quirks: Quirks) -> RepairSession:
+        def render(repaired: Quirks) -> Call:
+            return self.job.render(upstream, repaired, len(self.outcome.attempts) - 1)
+
+        return RepairSession(upstream, quirks, render, self.job.body)
 
     async def _admit(self, candidate: Candidate, call: Call, why: Why) -> bool:
         """Reserves what a call may use. Otherwise puts its target back in the queue, or raises the key's refusal."""
@@ -143,8 +142,8 @@ class AttemptLoop:
             await self.router.clock.sleep(wait + TIMER_SLACK)
         return wait is not None
 
-    async def _attempt(self, call: Call, why: Why, repair: Repair | None) -> Attempt:
-        attempt, upstream = RoutedAttempt(call, why, repair, self.router.loop), call.upstream
+    async def _attempt(self, upstream: Upstream, call: Call, why: Why, repair: Repair | None) -> Attempt:
+        attempt = RoutedAttempt(call, why, repair, self.router.loop)
         health, traffic = self.router.health, self.router.traffic
         self.outcome.attempts.append(attempt)
         observation = health.begin(upstream, self.key)
@@ -155,7 +154,7 @@ class AttemptLoop:
             await attempt.run(self.router.transport, self._timeouts(), self.job.checks, relay, self._lease)
             if (failure := attempt.failure) is None or failure.blame is Blame.OUTPUT:
                 health.succeeded(observation)
-            elif self.job.marks_health(failure):
+            elif self.job.marks_health(failure) and not lacks_endpoint(upstream, attempt):
                 health.failed(observation, failure, self.job.prompt_id() if failure.blame is Blame.EMPTY else None)
         finally:
             self._gate.release(attempt)

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from combos.plan import Candidate, Plan
 from providers.attempt import Attempt
 from providers.call import Call
-from providers.failures.repair import Repair
+from providers.failures.repair.repairs import Repair
 
 
 class Why(enum.StrEnum):

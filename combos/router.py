@@ -10,16 +10,16 @@ from combos.plan import Need, Plan, plan
 from combos.routes import Route
 from combos.traffic import Traffic
 from providers.clock import Clock
-from providers.failures.repair import LearnedRepairs
+from providers.failures.repair.learned import LearnedRepairs
 from providers.health.tracker import Health
 
 
 class Router:
-    def __init__(self, transport: httpx.AsyncBaseTransport, clock: Clock, on_health_change: Callable[[], None]) -> None:
+    def __init__(self, transport: httpx.AsyncBaseTransport, clock: Clock, on_change: Callable[[], None]) -> None:
         self.transport, self.clock = transport, clock
-        self.health = Health(clock, on_health_change)
+        self.health = Health(clock, on_change)
         self.traffic = Traffic()
-        self.learned_repairs = LearnedRepairs(clock)
+        self.learned_repairs = LearnedRepairs(clock, on_change)
         self.chance = random.Random()
         self.loop = asyncio.get_running_loop()
 

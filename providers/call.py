@@ -6,11 +6,13 @@ from dataclasses import dataclass, field
 import httpx
 
 from providers.catalog import CATALOG
+from providers.failures.repair.repairs import RepairedQuirks
 from providers.upstream import Account, Upstream
 from providers.wire.embeddings import in_batches
 from providers.wire.errors import Garbled, Problem, Unsupported
 from providers.wire.events import NO_USAGE, Usage, count
 from providers.wire.json import Json, dumps
+from providers.wire.messages import json_prompt
 from providers.wire.protocol import ClientProtocol, Destination
 from providers.wire.protocols import CLIENT_PROTOCOLS
 from providers.wire.quirks import Quirks
@@ -40,25 +42,31 @@ class Call:
     later_bodies: Sequence[bytes] = ()  # the other batches of an embeddings request, to be sent in turn
 
 
-def on_best_protocol(request: Request, upstream: Upstream) -> Upstream:
-    """The upstream on the client's own protocol if it may choose that, or else on the first that takes the request."""
-    if not upstream.alternatives or upstream.account.protocol is request.protocol:
+def on_best_protocol(request: Request, upstream: Upstream, quirks: Quirks) -> Upstream:
+    """The upstream on the first protocol that takes the request: a repair's, the client's own, then the provider's."""
+    if not upstream.alternatives:
         return upstream
-    choices = sorted((upstream, *upstream.alternatives), key=lambda each: each.account.protocol is not request.protocol)
+    repaired = upstream.on(quirks.protocol) if isinstance(quirks, RepairedQuirks) else None
+    choices = filter(None, (repaired, upstream.on(request.protocol.name), upstream, *upstream.alternatives))
     return next((each for each in choices if not request.obstacle(each.account.protocol, each.quirks)), upstream)
 
 
 def obstacle(request: Request, upstream: Upstream) -> Problem | None:
     """Why the upstream cannot take the request on any of its protocols."""
-    return request.obstacle(on_best_protocol(request, upstream).account.protocol, upstream.quirks)
+    return request.obstacle(on_best_protocol(request, upstream, upstream.quirks).account.protocol, upstream.quirks)
 
 
 def generation(request: Request, upstream: Upstream, quirks: Quirks) -> Call:
     """The call for a generation. Raises a Problem if the request cannot be put to this upstream."""
-    upstream = on_best_protocol(request, upstream)
+    upstream = on_best_protocol(request, upstream, quirks)
     account = upstream.account
     destination = _destination(upstream, quirks, request.stream or quirks.always_stream)
     body, translator = request.render(account.protocol, destination)
+    body = _repaired(body, destination)
+    if isinstance(quirks, RepairedQuirks) and quirks.protocol == account.protocol.name:
+        destination.note(f"sent over {quirks.protocol}")
+    if destination.stream and not (request.stream or upstream.quirks.always_stream):
+        destination.note("streamed from the target")
     url = account.url(account.protocol.path(upstream.model, destination.stream))
     fold_for = None if request.stream else request.protocol
     headers = _headers(request, account)
@@ -73,7 +81,8 @@ def embedding_obstacle(upstream: Upstream) -> Unsupported | None:
 def embedding(body: Json, upstream: Upstream, quirks: Quirks) -> Call:
     """The call for embeddings, to an upstream that has no `embedding_obstacle`."""
     account, destination = upstream.account, _destination(upstream, quirks, stream=False)
-    first, *later = in_batches(account.protocol, body, destination)
+    batches = in_batches(account.protocol, body, destination)
+    first, *later = [each._replace(body=_repaired(each.body, destination)) for each in batches]
     call = Call(upstream, quirks, account.url(first.path), account.headers, dumps(first.body), convert=first.convert)
     call.adjusted, call.later_bodies = destination.adjusted, [dumps(each.body) for each in later]
     return call
@@ -81,12 +90,13 @@ def embedding(body: Json, upstream: Upstream, quirks: Quirks) -> Call:
 
 def token_count(request: Request, upstream: Upstream, quirks: Quirks) -> Call | None:
     """The call that counts a request's tokens, or None if the upstream's protocol has none."""
-    upstream = on_best_protocol(request, upstream)
+    upstream = on_best_protocol(request, upstream, quirks)
     account, protocol = upstream.account, upstream.account.protocol
     if (counter := protocol.token_count) is None:
         return None
-    rendered, _ = request.render(protocol, _destination(upstream, quirks, stream=False))
-    path, body = counter.request(rendered, upstream.model)
+    destination = _destination(upstream, quirks, stream=False)
+    rendered, _ = request.render(protocol, destination)
+    path, body = counter.request(_repaired(rendered, destination), upstream.model)
 
     def convert(reply: Json) -> tuple[Json | None, Usage]:
         if (tokens := count(reply[counter.field])) is None:
@@ -102,7 +112,18 @@ def count_reply(protocol: ClientProtocol, tokens: int) -> Json:
 
 
 def _destination(upstream: Upstream, quirks: Quirks, stream: bool) -> Destination:
-    return Destination(upstream.issuer, upstream.model, stream, quirks, upstream.max_output_tokens)
+    limit = upstream.max_output_tokens or (quirks.max_output_tokens if isinstance(quirks, RepairedQuirks) else None)
+    return Destination(upstream.issuer, upstream.model, stream, quirks, limit)
+
+
+def _repaired(body: Json, destination: Destination) -> Json:
+    if isinstance(quirks := destination.quirks, RepairedQuirks):
+        if quirks.schema_in_prompt and (moved := json_prompt.with_schema_in_prompt(body)) is not body:
+            destination.note(json_prompt.NOTE)
+            body = moved
+        for edit in quirks.edits:
+            body = edit.applied_to(body, destination.note)
+    return body
 
 
 def _headers(request: Request, account: Account) -> Mapping[str, str]:

@@ -27,7 +27,7 @@ _put_off_bumps: ContextVar[set[str] | None] = ContextVar("put_off_bumps", defaul
 class Revision(models.Model):
     """A counter that moves in the same transaction as the rows it stands for. Every process polls it."""
 
-    CONFIG, HOLDS = "config", "holds"
+    CONFIG, HOLDS, REPAIRS = "config", "holds", "repairs"
 
     name = models.CharField(max_length=20, primary_key=True)
     value = models.BigIntegerField(default=0)
@@ -334,3 +334,28 @@ class Lockout(HoldRow):
 
     def __str__(self) -> str:
         return f"{self.connection}/{self.model}" + (f" for the key {self.key}" if self.key else "")
+
+
+class LearnedRepair(models.Model):
+    """A change to requests that a model's rejection asked for, and that worked."""
+
+    connection = models.ForeignKey(Connection, models.CASCADE)
+    model = models.CharField(max_length=200)
+    key = models.CharField(max_length=200, blank=True, help_text="The client key that it is for. Empty for every key.")
+    subject = models.CharField(max_length=32, help_text="A digest of what it changes.")
+    repair = models.JSONField(default=dict)
+    expires_at = models.DateTimeField(null=True, help_text="Empty once it is kept for good.")
+
+    class Meta:
+        ordering = ["connection", "model", "key", "id"]
+        default_permissions = ("view", "change", "delete")
+        constraints = [
+            models.UniqueConstraint(fields=["connection", "model", "key", "subject"], name="one_repair_per_subject")
+        ]
+
+    def __str__(self) -> str:
+        return f"a repair for {self.target}"
+
+    @property
+    def target(self) -> str:
+        return f"{self.connection}/{self.model}"

@@ -117,6 +117,10 @@ class Upstream:
     def is_limited(self) -> bool:
         return any(map(any, self.limits))
 
+    def on(self, protocol: str) -> "Upstream | None":
+        """The same model on the protocol of this name, if the connection may use that."""
+        return next((each for each in (self, *self.alternatives) if each.account.protocol.name == protocol), None)
+
     @cached_property
     def issuer(self) -> str:
         """The name under which this upstream's reasoning state is sealed, so that only it gets that state back."""

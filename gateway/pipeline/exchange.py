@@ -141,7 +141,8 @@ class Exchange:
             raise no_candidates(plan.left_out)
         await self.node.ledger.count_request(self.key)
         upstream, hold = plan.candidates[0].upstream, plan.candidates[0].hold
-        if not hold and (call := token_count(request, upstream, router.learned_repairs.quirks_of(upstream))):
+        quirks = router.learned_repairs.quirks_of(upstream, self.key.name, request.body)
+        if not hold and (call := token_count(request, upstream, quirks)):
             attempt = Attempt(call)
             await attempt.run(router.transport, Timeouts(whole=COUNT_SECONDS))
             if attempt.failure is None:

@@ -38,7 +38,7 @@ class Node:
         self.reasoning = TTLStore("thoughts", DAY, 32 * MIB, clock, redis, durable=True)
         self.conversations = Conversations(clock, redis)
         self.pins = TTLStore("pin", HOUR, 4 * MIB, clock, redis, durable=False)
-        self.sync = Sync(self.router.health, [self.reasoning], changed)
+        self.sync = Sync(self.router, [self.reasoning], changed)
         self.draining = False
 
     @property

@@ -10,15 +10,17 @@ from typing import Any, TypeVar
 
 from django.db import connection
 
+from combos.router import Router
 from evidence.log.writer import reconnecting
 from gateway.runtime.snapshot import Snapshot
 from gateway.runtime.ttl_store import TTLStore, delete_expired_entries, save_entries
+from providers.failures.repair.storage import forget_expired_repairs, load_repairs, save_repairs
 from providers.health.storage import forget_old_holds, load_holds, save_holds
-from providers.health.tracker import Health
 from providers.models import Revision
 
 POLL_SECONDS = 0.25
 TIDY_SECONDS = 600
+_COUNTERS = (Revision.CONFIG, Revision.HOLDS, Revision.REPAIRS)
 T = TypeVar("T")
 logger = logging.getLogger(__name__)
 
@@ -26,10 +28,11 @@ logger = logging.getLogger(__name__)
 class Sync:
     snapshot: Snapshot
 
-    def __init__(self, health: Health, stores: list[TTLStore], changed: asyncio.Event) -> None:
-        self._health, self._stores, self._changed = health, stores, changed
+    def __init__(self, router: Router, stores: list[TTLStore], changed: asyncio.Event) -> None:
+        self._health, self._repairs = router.health, router.learned_repairs
+        self._stores, self._changed = stores, changed
         self._thread = ThreadPoolExecutor(1, "turnout-sync")
-        self._seen: dict[str, int] = {Revision.CONFIG: -1, Revision.HOLDS: -1}
+        self._seen: dict[str, int] = dict.fromkeys(_COUNTERS, -1)
         self._one_step = asyncio.Lock()
         self._tidied = time.monotonic()
 
@@ -75,11 +78,13 @@ class Sync:
 
     async def _write(self) -> None:
         await self._flush(self._health.unsaved, save_holds)
+        await self._flush(self._repairs.unsaved, save_repairs)
         for store in self._stores:
             await self._flush(store.unsaved, save_entries)
         if time.monotonic() - self._tidied > TIDY_SECONDS:
             self._tidied = time.monotonic()
             await self._query(forget_old_holds)
+            await self._query(forget_expired_repairs)
             await self._query(delete_expired_entries)
 
     async def _flush(self, unsaved: dict[Any, Any], save: Callable[[Any], None]) -> None:
@@ -96,6 +101,8 @@ class Sync:
             self.snapshot = await self._query(Snapshot.load)
         if revisions[Revision.HOLDS] != self._seen[Revision.HOLDS]:
             self._health.adopt(await self._query(load_holds))
+        if revisions[Revision.REPAIRS] != self._seen[Revision.REPAIRS]:
+            self._repairs.adopt(await self._query(load_repairs))
         self._seen = revisions
 
     async def _query(self, work: Callable[[], T]) -> T:
@@ -103,4 +110,4 @@ class Sync:
 
 
 def _revisions() -> dict[str, int]:
-    return {Revision.CONFIG: 0, Revision.HOLDS: 0} | dict(Revision.objects.values_list("name", "value"))
+    return dict.fromkeys(_COUNTERS, 0) | dict(Revision.objects.values_list("name", "value"))

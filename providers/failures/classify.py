@@ -99,6 +99,7 @@ def classify(status: int, headers: Mapping[str, str], payload: object, source: S
         wait if blame in (Blame.RATE_LIMIT, Blame.SERVER) else None,
         stored=stored,
         shared=shared,
+        param=next((error["param"][:200] for error in objects if isinstance(error.get("param"), str)), None),
     )
 
 

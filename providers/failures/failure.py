@@ -37,6 +37,7 @@ class Failure:
     details: dict[str, Any] = field(default_factory=dict)
     stored: str | None = None  # the message with no word of the prompt or reply, if it may quote either
     shared: bool | None = None  # whether every key would meet it, where the blame does not tell
+    param: str | None = None  # the field that the upstream says is at fault
 
     @property
     def for_log(self) -> str:

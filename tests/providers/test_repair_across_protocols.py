@@ -1,50 +1,9 @@
 """Rejections in providers' own words: what cures each, and whether every later request should get the cure."""
 
-import pytest
-
-from providers.failures.repair import repairs_for
 from tests.protocols.helpers import adjustments, each_client, sent, use
 from tests.support.upstream import Error
 
 TOO_MANY = "max_tokens: 32000 > 8192, which is the maximum allowed number of output tokens for m"
-WORDINGS = {
-    TOO_MANY: ("max_output_tokens: 8192", True),
-    "max_tokens is too large: 32768. This model supports at most 16384 completion tokens, whereas you provided": (
-        "max_output_tokens: 16384",
-        True,
-    ),
-    "Invalid max_tokens value, the valid range of max_tokens is [1, 8192]": ("max_output_tokens: 8192", True),
-    "`max_tokens` must be less than or equal to `512`, the maximum value for": ("max_output_tokens: 512", True),
-    "it has a maxOutputTokens value of 99999 but the supported range is from 1 (inclusive) to 8193 (exclusive)": (
-        "max_output_tokens: 8192",
-        True,
-    ),
-    "'messages.1' : property 'annotations' is unsupported": ("plain_messages: true", True),
-    "System messages are not allowed": ("developer_role: for_system", True),
-    "Developer instruction is not enabled for models/m": ("leading_system: as_user", True),
-    "`temperature` is deprecated for this model.": ("drop_fields: temperature", True),
-    "Unrecognized request argument supplied: reasoning_effort": ("drop_fields: reasoning_effort", True),
-    "Unsupported parameter: 'reasoning.summary' is not supported with this model.": (
-        "drop_fields: reasoning.summary",
-        True,
-    ),
-    # The model does take these, so one client's odd request must not take them from everyone.
-    "Unknown parameter: 'reasoning.colour'.": ("drop_fields: reasoning", False),
-    "thinking.display: Extra inputs are not permitted": ("drop_fields: thinking", False),
-    "Function tools with reasoning_effort are not supported for m": ("drop_fields: reasoning_effort", False),
-    "Unsupported value: 'reasoning_effort' does not support 'none'.": ("drop_fields: reasoning_effort", False),
-}
-
-
-@pytest.mark.parametrize("wording", WORDINGS, ids=lambda wording: wording[:40])
-def test_a_wording_gives_its_cure(wording):
-    cure = repairs_for(wording)[0]
-    assert (str(cure), cure.lasting) == WORDINGS[wording]
-
-
-@pytest.mark.parametrize("field", ["tools", "tool_choice", "response_format", "image_url", "n", "max_tokens"])
-def test_what_is_asked_is_never_dropped(field):
-    assert not repairs_for(f"Unsupported parameter: '{field}' is not supported with this model.")
 
 
 def attempts(gateway):

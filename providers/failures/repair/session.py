@@ -1,0 +1,155 @@
+"""The repairs of one request on one target: which to try next, which to take back, and which to remember."""
+
+import re
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from itertools import islice
+
+from providers.attempt import Attempt
+from providers.call import Call
+from providers.failures.failure import Blame, Failure
+from providers.failures.repair.edits import Edit, label
+from providers.failures.repair.fields import Field, Path
+from providers.failures.repair.proposals import Proposals
+from providers.failures.repair.rejection import words
+from providers.failures.repair.repairs import Repair
+from providers.failures.repair.statements import UNSUPPORTED
+from providers.upstream import Upstream
+from providers.wire.errors import Category, Problem
+from providers.wire.json import Json, object_at
+from providers.wire.quirks import Quirks
+
+MAX_PROPOSALS = 8  # each costs a rendering of the request
+_REJECTIONS = (Blame.REQUEST, Blame.NO_MODEL)
+_ENDPOINTS = {
+    "responses": words(r"/responses\b|responses (api|endpoint|operation)"),
+    "chat": words(r"chat.?completions?\b|not a chat model"),
+    "messages": words(r"v1/messages\b|messages (api|endpoint)"),
+    "converse": words(r"\bconverse"),
+}
+# What the gateway adds to a request of its own accord, for usage and for reasoning.
+_ADDED: tuple[Path, ...] = (
+    ("stream_options",),
+    ("reasoning", "summary"),
+    ("thinking", "display"),
+    ("generationConfig", "thinkingConfig", "includeThoughts"),
+)
+
+
+def lacks_endpoint(upstream: Upstream, attempt: Attempt) -> bool:
+    """Whether a failure may only mean that the model is served on another of the connection's protocols."""
+    call, failure = attempt.call, attempt.failure
+    if not (upstream.alternatives and failure and attempt.status in (400, 404, 405)):
+        return False
+    if failure.blame not in (Blame.NO_MODEL, Blame.SERVER):
+        return False
+    is_chosen = call.upstream is not upstream and failure.code != "model_not_found"
+    return is_chosen or bool(_named_protocols(upstream, call, failure))
+
+
+class RepairSession:
+    """`render` makes the request's call with given quirks. `asked` is the client's own body."""
+
+    def __init__(self, upstream: Upstream, quirks: Quirks, render: Callable[[Quirks], Call], asked: Json) -> None:
+        self.applied: list[Repair] = []
+        self._upstream, self._quirks, self._render, self._asked = upstream, quirks, render, asked
+        self._tried: set[str] = set()
+        self._protocols: set[str] = set()
+        self._worded: list[Repair] = []
+        self._has_guessed = False
+        self._previous: Failure | None = None
+
+    @property
+    def quirks(self) -> Quirks:
+        quirks = self._quirks
+        for repair in self.applied:
+            quirks = repair.applied_to(quirks)
+        return quirks
+
+    def cause(self, failure: Failure) -> Failure:
+        """The failure to report. If a guess was rejected too, that is the rejection of the request as it was."""
+        guessed = self.applied and self.applied[-1].is_guess and self._previous
+        return guessed if guessed and guessed.blame is Blame.REQUEST and failure.blame in _REJECTIONS else failure
+
+    def next(self, call: Call, failure: Failure, *, may_guess: bool) -> Repair | None:
+        """Applies the next repair that would change the request, and returns it."""
+        self._protocols.add(call.upstream.account.protocol.name)
+        applied = self.applied
+        # A repair that drew the same rejection again was beside the point. Those for a wording may only work together.
+        if self._previous and failure.message == self._previous.message and applied and applied[-1] not in self._worded:
+            self.applied = applied[:-1]
+        quirks = self.quirks
+        with suppress(Problem):
+            before = call if self.applied is applied else self._render(quirks)
+            for repair in islice(filter(self._is_open, self._proposals(call, failure, may_guess)), MAX_PROPOSALS):
+                if self._changes(repair.applied_to(quirks), before, may_lose=failure.blame is not Blame.REQUEST):
+                    self.applied.append(repair)
+                    self._tried.add(repair.subject)
+                    self._previous = failure
+                    self._has_guessed |= repair.is_guess
+                    return repair
+        self.applied = applied
+        return None
+
+    def _is_open(self, repair: Repair) -> bool:
+        is_new = (
+            repair.value not in self._protocols if repair.quirk == "protocol" else repair.subject not in self._tried
+        )
+        return is_new and repair.respects(self._upstream)
+
+    def _changes(self, quirks: Quirks, before: Call, *, may_lose: bool) -> bool:
+        """Whether the request would change. Unless its endpoint is missing, no other protocol may lose what it asks."""
+        with suppress(Problem):
+            call = self._render(quirks)
+            return call.body != before.body and (
+                may_lose or call.upstream is before.upstream or not self._loses(call, before)
+            )
+        return False
+
+    def _loses(self, call: Call, before: Call) -> bool:
+        dropped = {note.split()[1] for note in set(call.adjusted) - set(before.adjusted) if note.startswith("dropped ")}
+        asked = (Field((name,), self._asked[name]) for name in dropped & self._asked.keys())
+        return "tool" in dropped or any(field.is_essential for field in asked)
+
+    def _proposals(self, call: Call, failure: Failure, may_guess: bool) -> Iterator[Repair]:
+        upstream = self._upstream
+        for_tools = bool(self._asked.get("tools")) and "tool" in failure.message.lower()
+        for name in _named_protocols(upstream, call, failure):
+            yield Repair("protocol", name, beside=("tools",) if for_tools else ())
+        usual = Repair("protocol", upstream.account.protocol.name, is_guess=True)
+        if failure.blame is not Blame.REQUEST:
+            yield usual
+            return
+        proposals = Proposals(failure, call.body, upstream.chosen_quirks)
+        self._worded += proposals.worded
+        yield from proposals
+        if not may_guess or self._has_guessed or failure.category is not Category.INVALID_REQUEST:
+            return
+        if not proposals.is_understood or UNSUPPORTED.search(failure.message):
+            yield usual.for_one_request()
+        if not proposals.is_understood and (edits := tuple(self._undoing_additions(call, proposals.body))):
+            yield Repair(edits=edits, is_guess=True)
+
+    def _undoing_additions(self, call: Call, sent: Json) -> Iterator[Edit]:
+        asked = {} if call.translator else self._asked
+        for path in _ADDED:
+            if _has(sent, path) and not _has(asked, path):
+                yield Edit("drop", path)
+        if sent.get("include") and not asked.get("include"):
+            yield Edit("drop", ("include",), given=label(sent["include"]))
+
+
+def _named_protocols(upstream: Upstream, call: Call, failure: Failure) -> list[str]:
+    """The connection's other protocols that a rejection names; or all of them, if it refuses this one by name."""
+    current = call.upstream.account.protocol.name
+    others = [name for each in (upstream, *upstream.alternatives) if (name := each.account.protocol.name) != current]
+    text = failure.message.removeprefix(str(call.url.copy_with(query=None))) if others else ""
+    named = {name for name, pattern in _ENDPOINTS.items() if pattern.search(text)}
+    is_refused = current in named and re.search(r"(model|operation).{0,80}\bnot (support|work|a chat)|not a chat", text)
+    return [name for name in others if name in named] or (others if is_refused else [])
+
+
+def _has(body: Json, path: Path) -> bool:
+    for name in path[:-1]:
+        body = object_at(body, name)
+    return path[-1] in body

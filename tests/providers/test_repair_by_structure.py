@@ -1,0 +1,247 @@
+"""A rejection is read for the field that it is about, and for what it says of that field."""
+
+import json
+
+import pytest
+
+from tests.protocols.helpers import ASK, adjustments, each_client, post, sent, use
+from tests.support.upstream import Error, Raw
+
+GONE = object()
+PORT = {
+    "type": "object",
+    "properties": {"port": {"type": "string"}},
+    "required": ["port"],
+    "additionalProperties": False,
+}
+TOOL = {"type": "function", "function": {"name": "tide", "parameters": PORT}}
+THINKING = "generationConfig.thinkingConfig"
+
+
+def at(body, path):
+    for name in path.split("."):
+        body = body[int(name)] if isinstance(body, list) else body.get(name, GONE)
+    return body
+
+
+def thinking(**config):
+    return {"generationConfig": {"thinkingConfig": config}}
+
+
+def invalid(*places, message="Extra inputs are not permitted"):
+    return Raw({"detail": [{"loc": ["body", *place], "msg": message, "input": "seed 3"} for place in places]}, 422)
+
+
+def rejection(error):
+    return Error(400, error) if isinstance(error, str) else error
+
+
+HISTORY = [ASK | {"name": "ann"}, {"role": "assistant", "content": "Low.", "mood": "calm", "tool_calls": []}, ASK]
+# The protocol, the request's fields, the rejection, and what is sent next.
+REPAIRED = [
+    ("chat", {"cache": {"no-cache": True}}, "Unrecognized request argument supplied: cache", {"cache": GONE}),
+    ("chat", {"hue": 1, "tint": 2}, "Unknown arguments: hue, tint", {"hue": GONE, "tint": GONE}),
+    ("chat", {"hue": 1, "seed": 2}, "unknown field `hue`, expected one of `model`, `seed`", {"hue": GONE, "seed": 2}),
+    ("chat", {"hue": 1}, Error(400, "That is not supported.", extra={"param": "hue"}), {"hue": GONE}),
+    ("chat", {"top_k": 4, "seed": 1}, "This model does not support topK.", {"top_k": GONE, "seed": 1}),
+    ("chat", {"hue": 1, "n": 1, "seed": 3}, invalid(["hue"], ["n"]), {"hue": GONE, "n": GONE, "seed": 3}),
+    (
+        "chat",
+        {"messages": HISTORY},
+        invalid(["messages", 0, "user", "name"], ["messages", 1, "mood"], ["messages", 1, "tool_calls"]),
+        {"messages": [ASK, {"role": "assistant", "content": "Low."}, ASK]},
+    ),
+    ("chat", {"reasoning_effort": "xhigh"}, "reasoning_effort must be one of low, high", {"reasoning_effort": "high"}),
+    (
+        "chat",
+        {"reasoning_effort": "none"},
+        invalid(["reasoning_effort"], message="Input should be 'low', 'medium' or 'high'"),
+        {"reasoning_effort": "low"},
+    ),
+    ("chat", {"temperature": 1.7}, "temperature must lie in the range 0.0-1.5", {"temperature": 1.5}),
+    ("chat", {"temperature": 0}, "temperature has to be at least 0.1", {"temperature": 0.1}),
+    ("chat", {"temperature": 0.2}, "For temperature, only 1 is allowed", {"temperature": GONE}),
+    ("chat", {"top_p": 1.0}, "top_p must be less than 1", {"top_p": 0.99}),
+    ("chat", {"max_tokens": 9000}, "max_tokens (9000) exceeds the limit of 4,096.", {"max_tokens": 4096}),
+    ("chat", {"max_tokens": 9000}, "max_tokens is outside the range [1, 4097)", {"max_tokens": 4096}),
+    ("chat", {"stop": ["a", "b", "c"]}, "'stop' may have at most 2 items", {"stop": ["a", "b"]}),
+    ("chat", {"seed": 7}, "`seed` is gone. Use `rng_seed` instead.", {"seed": GONE, "rng_seed": 7}),
+    ("chat", {}, "enable_thinking must be set to false for this call", {"enable_thinking": False}),
+    ("chat", {}, "This model only supports stream mode.", {"stream": True}),
+    ("chat", {"stream": True}, "'stream' is not supported with this model.", {"stream": False, "stream_options": GONE}),
+    (
+        "responses",
+        {"reasoning": {"effort": "low", "hue": 1}},
+        "Unknown parameter: 'reasoning.hue'.",
+        {"reasoning": {"effort": "low"}},
+    ),
+    (
+        "messages",
+        {"thinking": {"type": "adaptive", "display": "omitted"}},
+        "thinking.adaptive.display: Extra inputs are not permitted",
+        {"thinking": {"type": "adaptive"}},
+    ),
+    (
+        "messages",
+        {"output_config": {"effort": "xhigh"}},
+        "No effort level 'xhigh' here. Supported levels: high, low, medium.",
+        {"output_config.effort": "high"},
+    ),
+    (
+        "gemini",
+        thinking(thinkingLevel="MINIMAL"),
+        "Thinking level MINIMAL is not supported.",
+        {f"{THINKING}.thinkingLevel": "LOW"},
+    ),
+    (
+        "gemini",
+        thinking(thinkingBudget=2000),
+        "Thinking budget is not supported for this model. Use thinking level instead.",
+        {THINKING: {"thinkingLevel": "LOW"}},
+    ),
+    (
+        "gemini",
+        {"generationConfig": {"seed": 1, "hue": 2}},
+        "Unknown name \"hue\" at 'generation_config': Cannot find field.",
+        {"generationConfig": {"seed": 1}},
+    ),
+]
+
+
+def test_a_rejection_gets_the_change_that_it_asks_for_and_the_change_is_named(gateway, upstream, subtests):
+    upstream.enforce(None)
+    for number, (protocol, fields, error, expected) in enumerate(REPAIRED):
+        with subtests.test(error=str(error)):
+            use(gateway, upstream, protocol)
+            upstream.script(rejection(error), "Low.")
+            reply = gateway.client(protocol).post(f"a/m{number}", **fields)
+            assert (reply.status_code, reply.headers["x-turnout-attempts"]) == (200, "2")
+            assert {path: at(sent(upstream), path) for path in expected} == expected
+            assert adjustments(reply)
+    assert not gateway.holds()
+
+
+IMAGE = [{"role": "user", "content": [{"type": "image_url", "image_url": {"url": "https://example.net/a.png"}}]}]
+SCHEMA = {"type": "json_schema", "json_schema": {"name": "port", "schema": PORT}}
+ASKED = {
+    "tools": {"tools": [TOOL]},
+    "tools[0].function.parameters": {"tools": [TOOL]},
+    "tool_choice": {"tools": [TOOL], "tool_choice": "required"},
+    "response_format": {"response_format": SCHEMA},
+    "response_format.json_schema.schema": {"response_format": SCHEMA},
+    "messages[0].content[0].image_url": {"messages": IMAGE},
+    "messages[0].content": {},
+    "n": {"n": 2},
+    "logprobs": {"logprobs": True},
+    "web_search_options": {"web_search_options": {}},
+    "guided_json": {"guided_json": PORT},
+}
+
+
+def test_what_is_asked_is_never_dropped(gateway, upstream, subtests):
+    use(gateway, upstream)
+    upstream.enforce(None)
+    for field, fields in ASKED.items():
+        with subtests.test(field=field):
+            upstream.script(Error(400, f"Unknown parameter: '{field}'.", extra={"param": field}), "Low.")
+            reply = gateway.client().post("a/m", temperature=0.5, stream=True, **fields)
+            assert (reply.status_code, reply.headers["x-turnout-attempts"]) == (400, "1")
+    assert not gateway.holds()
+
+
+def test_a_field_that_was_dropped_for_being_idle_is_sent_once_it_asks_for_something(gateway, upstream):
+    use(gateway, upstream)
+    upstream.script(lambda request: invalid(["n"]) if "n" in request.json else "Low.")
+    assert [gateway.client().post("a/m", n=n).status_code for n in (1, 1, 2)] == [200, 200, 400]
+    assert len(upstream.requests) == 4
+
+
+def test_a_repair_that_did_not_help_is_taken_back(gateway, upstream):
+    use(gateway, upstream)
+    upstream.script(
+        lambda request: Error(400, "seed is not supported when top_p is set") if "top_p" in request.json else "Low."
+    )
+    assert adjustments(gateway.client().post("a/m", seed=1, top_p=0.5)) == {"dropped top_p"}
+
+
+@pytest.mark.parametrize(
+    ("protocol", "effort", "error", "path", "expected"),
+    [
+        (
+            "gemini",
+            "low",
+            "Thinking budget is not supported for this model. Use thinking level instead.",
+            f"{THINKING}.thinkingLevel",
+            "LOW",
+        ),
+        (
+            "gemini",
+            "none",
+            "Budget 0 is invalid. This model only works in thinking mode.",
+            f"{THINKING}.thinkingBudget",
+            128,
+        ),
+        (
+            "messages",
+            "none",
+            'For no thinking, send "thinking": {"type": "between_tools"} instead of {"type": "disabled"}.',
+            "thinking",
+            {"type": "between_tools"},
+        ),
+    ],
+)
+def test_reasoning_is_asked_for_in_the_models_own_way_from_then_on(
+    gateway, upstream, protocol, effort, error, path, expected
+):
+    use(gateway, upstream, protocol)
+    upstream.enforce(None)
+    upstream.script(lambda request: "Low." if at(request.json, path) == expected else Error(400, error))
+    attempts = [gateway.client().post("a/m", reasoning_effort=effort).headers["x-turnout-attempts"] for _ in range(2)]
+    assert (attempts, at(sent(upstream), path)) == (["2", "1"], expected)
+    upstream.script("Low.")
+    gateway.client().post("a/m", reasoning_effort="high")
+    assert at(sent(upstream), path) != expected
+
+
+def test_too_many_strict_tools_are_sent_all_the_same(gateway, upstream):
+    use(gateway, upstream, "messages")
+    tools = [{"type": "function", "function": {"name": f"t{n}", "parameters": PORT, "strict": True}} for n in range(21)]
+    upstream.script(Error(400, "Too many strict tools (21)"), "Low.")
+    assert adjustments(gateway.client().post("a/m", tools=tools)) == {"sent tools[].strict as false"}
+    assert [(tool["input_schema"], tool["strict"]) for tool in sent(upstream)["tools"]] == [(PORT, False)] * 21
+    gateway.client().post("a/m", tools=tools[:1])
+    assert sent(upstream)["tools"][0]["strict"] is True
+
+
+@each_client()
+def test_a_schema_that_is_too_complex_is_asked_for_in_the_prompt_and_still_checked(gateway, upstream, client):
+    use(gateway, upstream, "messages")
+    for answer, status in (('{"port": "A"}', 200), ('{"port": 1}', 422)):
+        upstream.script(Error(400, "Schemas contains too many optional parameters (25)"), answer)
+        fields = {
+            "chat": {"response_format": SCHEMA},
+            "responses": {"text": {"format": {"type": "json_schema", "name": "port", "schema": PORT}}},
+            "messages": {"output_config": {"format": {"type": "json_schema", "schema": PORT}}, "system": "Be brief."},
+            "gemini": {"generationConfig": {"responseMimeType": "application/json", "responseJsonSchema": PORT}},
+        }[client]
+        reply = post(gateway, client, **fields)
+        assert (reply.status_code, "asked for JSON in the system prompt" in adjustments(reply)) == (status, True)
+        assert "output_config" not in sent(upstream)
+        assert json.loads(sent(upstream)["system"][-1]["text"].partition("schema: ")[2]) == PORT
+
+
+def test_an_unreadable_rejection_is_tried_once_without_what_the_gateway_added(gateway, upstream):
+    use(gateway, upstream)
+    upstream.script(lambda request: Error(400, "Bad request.") if "stream_options" in request.json else "Low.")
+    assert adjustments(gateway.client().post("a/m", stream=True, seed=1)) == {"dropped stream_options"}
+    assert gateway.client().post("a/other", stream=True, stream_options={"include_usage": True}).status_code == 400
+    upstream.script(Error(400, "First words."), Error(400, "Other words."))
+    reply = gateway.client().post("a/third", stream=True)
+    assert (reply.headers["x-turnout-attempts"], reply.json()["error"]["message"]) == ("2", "First words.")
+
+
+def test_a_field_that_the_operator_sets_stays(gateway, upstream):
+    use(gateway, upstream, quirks={"set_fields": {"hue": 1}})
+    upstream.enforce(None)
+    upstream.script(Error(400, "Unknown parameter: 'hue'."), "Low.")
+    assert gateway.client().post("a/m").status_code == 400
