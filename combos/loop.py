@@ -120,6 +120,8 @@ class AttemptLoop:
             except TargetFull as full:
                 # A repair or a reask is meant for this target. Any other call may go to the next.
                 if why not in (Why.REPAIR, Why.REASK) or not await self._queue.wait_for_room([full]):
+                    if why is Why.REPAIR:  # the rejection is not the caller's to mend, so it should be told to wait
+                        del self._causes[call.upstream.name]
                     self._queue.put_back(candidate, full)
                     return False
             except NoRoom as refusal:

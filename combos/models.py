@@ -58,7 +58,9 @@ class Combo(models.Model):
         help_text="Further tries on the same target after a server error, a reset or a cut reply.",
     )
     patience = _seconds(0, "Seconds. Stay with a rate-limited target if it asks for no longer a wait than this.", 0)
-    max_wait = _seconds(10, "Seconds. How long to wait when every target has asked for a wait.", 0)
+    max_wait = _seconds(
+        10, "Seconds. How long to wait when every target is full or has asked for a wait, or the budget is reserved.", 0
+    )
     first_token_timeout = _seconds(180, "Seconds until a stream's first content, while another target remains.")
     idle_timeout = _seconds(
         300, "Seconds of silence in a stream, from the upstream or from a client that stops reading."

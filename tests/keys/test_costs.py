@@ -177,6 +177,14 @@ def test_embeddings_fall_over_between_deployments_of_one_base_model(gateway, ups
     assert [request.model for request in upstream.requests] == ["prod", "small"]
 
 
+def test_embeddings_cost_what_the_provider_states(gateway, upstream):
+    gateway.route(upstream)
+    vectors = {"data": [{"index": 0, "embedding": [0.5]}], "usage": {"prompt_tokens": 3, "cost": 0.016}}
+    upstream.script(Raw(vectors), endpoint="embeddings")
+    gateway.client().sdk.embeddings.create(model="smart", input="tide", encoding_format="float")
+    assert gateway.log()[0].cost_usd == 0.016
+
+
 def test_plain_tokens_cost_what_genai_prices_says_for_every_model_it_lists():
     chance = random.Random(1)
     for provider in get_snapshot().providers:

@@ -102,6 +102,13 @@ def test_waiting_requests_go_in_order_and_one_that_leaves_blocks_nobody(single, 
     assert [request.json.get("seed") for request in upstream.requests] == [None, 0, 1, 2]
 
 
+@pytest.mark.parametrize(("max_wait", "status"), [(90, 200), (10, 429)])
+def test_a_repair_waits_for_its_target(single, upstream, max_wait, status):
+    limit(single, upstream, targets=["a/m"], max_wait=max_wait, requests_per_minute=1)
+    upstream.script(Error(400, "Unsupported parameter: 'seed' is not supported with this model."), "Low.")
+    assert ask(single[0], seed=1).status_code == status
+
+
 def test_a_retry_counts_against_the_target_but_not_against_the_key(single, upstream):
     limit(single, upstream, key={"requests_per_minute": 1}, requests_per_minute=1)
     upstream.script(Error(503), "Low.")
