@@ -88,8 +88,8 @@ def serve() -> None:
             resource.setrlimit(
                 resource.RLIMIT_AS, (limit if most == resource.RLIM_INFINITY else min(limit, most), most)
             )
-        # With no handler, the alarm ends the process even in the middle of native code.
-        signal.alarm(SECONDS)
+        # With no handler, this ends the process even in native code. It counts CPU time, as the machine may be busy.
+        signal.setitimer(signal.ITIMER_PROF, SECONDS)
         schema, text = msgspec.json.decode(line, type=tuple[msgspec.Raw, str | None])
         answer: tuple[str | None, Violation | None]
         try:
@@ -97,7 +97,7 @@ def serve() -> None:
             answer = None, None if text is None else first_violation(bytes(schema), text)
         except BadSchema as error:
             answer = str(error), None
-        signal.alarm(0)
+        signal.setitimer(signal.ITIMER_PROF, 0)
         is_spent = time.process_time() > retire_at or len(line) > RETIRE_AFTER_BYTES
         sys.stdout.buffer.write(msgspec.json.encode((*answer, is_spent)) + b"\n")
         sys.stdout.buffer.flush()

@@ -53,7 +53,8 @@ def _weigh(body: Json, size: int) -> int:
             raise _too_deep()
         weight += BYTES_PER_VALUE * len(level)
         if size > _WEIGH_STRINGS_FROM:  # one emoji makes every character of its string take four bytes
-            weight += sum([sys.getsizeof(each) for each in level if type(each) is str and not each.isascii()])
+            wide = [each for each in level if type(each) is str and not each.isascii()]
+            weight += sum(map(sys.getsizeof, wide)) - sum(map(len, wide))
     return weight
 
 

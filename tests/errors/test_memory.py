@@ -91,7 +91,7 @@ def test_large_requests_of_many_keys_leave_room_for_small_ones(gateway, pool):
         lambda: body("x" * 3 * MIB),
         lambda: iter([body("x" * 3 * MIB)]),
         lambda: body(extra=[[]] * 100_000),
-        lambda: body("\N{WATER WAVE}" + "x" * 2 * MIB),
+        lambda: body("\N{WATER WAVE}" + "x" * 2_300_000),
     ],
     ids=["long", "long and chunked", "many values", "wide characters"],
 )
