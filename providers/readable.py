@@ -33,7 +33,8 @@ class RowReader:
         built = []
         for row in self._fetch(rows):
             try:
-                _check_columns(row)
+                if reason := unreadable_column(row):
+                    raise ValueError(reason)
                 built.append(build(row))
             except Exception as error:
                 self._skip(rows.model, repr(row.name) if hasattr(row, "name") else f"with id {row.pk}", error)
@@ -59,10 +60,12 @@ def _log_once(message: str) -> None:
     logger.error("%s", message)
 
 
-def _check_columns(row: models.Model) -> None:
+def unreadable_column(row: models.Model) -> str | None:
+    """What is wrong with the first of the row's values that this version cannot use."""
     for name, is_readable in _column_checks(type(row)):
         if (value := getattr(row, name)) is not None and not is_readable(value):
-            raise ValueError(f"This version does not know {quoted(str(value))} as its {name}.")
+            return f"This version does not know {quoted(str(value))} as its {name}."
+    return None
 
 
 @cache

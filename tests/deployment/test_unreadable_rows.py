@@ -73,6 +73,10 @@ def test_all_else_goes_on(gateway, upstream, admin, table, change):
     assert statuses == [200, 401, 401 if table == "gateway_clientkey" else 200]
     assert admin.get("/admin/").text.count("cannot be read") == 1
     assert "turnout_unreadable_rows 1.0" in admin.get("/metrics").text
+    if "future" in change or "fortnight" in change:  # what a later version wrote can be seen, and so mended
+        lists = ["/admin/providers/connection/", "/admin/providers/modelprofile/", "/admin/combos/combo/"]
+        for path in [*lists, "/admin/gateway/clientkey/", "/api/connections/", "/api/combos/", "/api/keys/"]:
+            assert admin.get(path).status_code == 200
 
 
 @pytest.mark.parametrize("change", ["provider = 'later'", "protocol = 'later'", "encrypted_api_key = 'damaged'"])

@@ -18,6 +18,7 @@ from gateway.limits.spend import current_spend
 from gateway.models import ClientKey
 from gateway.templatetags.figures import compact, usd
 from providers.pages import NameLines, Page, badge, clipped
+from providers.readable import unreadable_column
 
 Period = ClientKey.Period
 
@@ -107,7 +108,7 @@ class ClientKeyPage(Page):
 
     @admin.display(description="Allowed models")
     def allowed(self, key: ClientKey) -> str:
-        return clipped(", ".join(key.models) or "All")
+        return clipped(", ".join(map(str, key.models)) or "All")
 
     @admin.display(description="Per minute")
     def limits(self, key: ClientKey) -> str:
@@ -115,6 +116,8 @@ class ClientKeyPage(Page):
         return ", ".join(f"{compact(limit)} {unit}" for unit, limit in limits.items() if limit) or "No limit"
 
     def spend(self, key: ClientKey) -> str:
+        if unreadable_column(key):
+            return "-"
         spent, unpriced = current_spend(key)
         period = _PERIOD_WORDS[key.budget_period]
         if key.budget_usd is None:
@@ -124,6 +127,8 @@ class ClientKeyPage(Page):
         return format_html(meter, usd(spent, unpriced), usd(key.budget_usd), period, *figures)
 
     def state(self, key: ClientKey) -> str:
+        if reason := unreadable_column(key):
+            return badge("Cannot be read", "bad", reason)
         if key.revoked:
             return badge("Revoked", "bad")
         if key.expires_at and key.expires_at <= timezone.now():
