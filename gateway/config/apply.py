@@ -10,7 +10,7 @@ from typing import Any
 from gateway.config import variables
 from gateway.config.change_set import ChangeSet
 from gateway.config.errors import ConfigError, Fault
-from gateway.config.reading import parse
+from gateway.config.reading import read_file
 from gateway.config.sections import SECTIONS
 from providers.models import Revision
 
@@ -20,11 +20,7 @@ _SHORTEST_HIDDEN = 8  # hiding "1" or "search" wherever it occurs would garble t
 
 def apply_file(path: str | PathLike[str], *, dry_run: bool = False, prune: bool = False) -> list[str]:
     """Applies a config file and returns the lines to print. They hold each generated secret, shown only once."""
-    try:
-        content = Path(path).read_bytes()
-    except OSError as error:
-        raise ConfigError(f"Cannot read {path}: {error.strerror}.") from None
-    return apply_config(parse(content), dry_run=dry_run, prune=prune)
+    return apply_config(read_file(Path(path)), dry_run=dry_run, prune=prune)
 
 
 def apply_config(data: object, *, dry_run: bool = False, prune: bool = False) -> list[str]:
@@ -41,7 +37,15 @@ def apply_config(data: object, *, dry_run: bool = False, prune: bool = False) ->
             raise _without_secrets(faults, filled)
         if not dry_run:
             change_set.write()
-    return list(_report(change_set, dry_run)) or ["Nothing to change."]
+    return [*_warnings(change_set), *(list(_report(change_set, dry_run)) or ["Nothing to change."])]
+
+
+def _warnings(change_set: ChangeSet) -> Iterator[str]:
+    for key, section in SECTIONS.items():
+        for draft in change_set.drafts[key]:
+            for fault in draft.ignored:
+                done = "Left out" if draft.is_left_out else f"Ignored `{fault.place}` of"
+                yield f"{done} {section.noun} {draft.row.name}. {fault.message}"
 
 
 def _report(change_set: ChangeSet, dry_run: bool) -> Iterator[str]:
@@ -52,9 +56,7 @@ def _report(change_set: ChangeSet, dry_run: bool) -> Iterator[str]:
         for draft in change_set.drafts[key]:
             what = f"{section.noun} {draft.row.name}"
             if draft.is_left_out:
-                yield f"Left out {what}. {draft.ignored[0].message}"
                 continue
-            yield from (f"Ignored `{fault.place}` of {what}. {fault.message}" for fault in draft.ignored)
             if draft.generated_secret and not dry_run:
                 yield f"{created} {what}. Its secret, shown only now: {draft.generated_secret}"
             elif draft.is_new:

@@ -20,7 +20,19 @@ def export_config() -> str:
     for key, section in SECTIONS.items():
         drafter = section.serializer()
         config[key] = [_entry(drafter, row) for row in section.stored_rows().values()]
-    return _HEADING + yaml.dump(config, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=120)
+    return _HEADING + as_yaml(_escaped(config))
+
+
+def as_yaml(config: dict[str, Any]) -> str:
+    return yaml.dump(config, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=120)
+
+
+def _escaped(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {_escaped(key): _escaped(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_escaped(item) for item in value]
+    return variables.escape(value) if isinstance(value, str) else value
 
 
 def _entry(drafter: Drafter[Any], row: Any) -> dict[str, Any]:
@@ -39,7 +51,10 @@ def _without_defaults(drafter: Drafter[Any], entry: dict[str, Any]) -> dict[str,
 
 class _Dumper(yaml.CSafeDumper):
     def represent_data(self, data: Any) -> Any:
-        return super().represent_data(variables.escape(data) if isinstance(data, str) else data)
+        return super().represent_data(str(data) if isinstance(data, str) else data)
+
+    def ignore_aliases(self, data: Any) -> bool:
+        return True
 
 
 # PyYAML quotes text that YAML 1.1 would take for a number, which leaves out 1e3 and 08.

@@ -1,8 +1,9 @@
 """From a file's bytes to mappings, lists and text."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import yaml
@@ -19,12 +20,21 @@ _STRING_TAG = "tag:yaml.org,2002:str"
 _QUOTE_IT = "If this is text, put it in quotes."
 
 
-def parse(content: bytes) -> Any:
+def read_file(path: Path, on_repeat: Callable[[str], None] | None = None) -> Any:
+    try:
+        content = path.read_bytes()
+    except OSError as error:
+        raise ConfigError(f"Cannot read {path}: {error.strerror}.") from None
+    return parse(content, on_repeat)
+
+
+def parse(content: bytes, on_repeat: Callable[[str], None] | None = None) -> Any:
+    """A key that is given twice is an error, unless there is an `on_repeat` to tell of it. Then the last one wins."""
     # YAML parsers refuse some JSON: tabs between values, and an emoji written as two \u escapes.
     with suppress(ValueError, RecursionError):
         return json.loads(content, object_pairs_hook=_json_object, parse_int=Bare, parse_float=Bare)
     try:
-        return _Builder(yaml.parse(content, yaml.CSafeLoader)).document()
+        return _Builder(yaml.parse(content, yaml.CSafeLoader), on_repeat).document()
     except yaml.MarkedYAMLError as error:
         start = f" ({error.context} from line {error.context_mark.line + 1})" if error.context_mark else ""
         raise _error_at(error.problem_mark, f"This is not valid YAML: {error.problem}{start}.") from None
@@ -46,8 +56,8 @@ def _error_at(mark: Any, message: str) -> ConfigError:
 class _Builder:
     """Builds values from the parser's events. PyYAML's own loader has no limits, and lets a repeated key win."""
 
-    def __init__(self, events: Iterator[yaml.Event]) -> None:
-        self.events = events
+    def __init__(self, events: Iterator[yaml.Event], on_repeat: Callable[[str], None] | None) -> None:
+        self.events, self.on_repeat = events, on_repeat
         self.count = 0
         self.anchors: dict[str, tuple[Any, int]] = {}  # with the number of values in each
 
@@ -106,7 +116,10 @@ class _Builder:
             if not isinstance(key, yaml.ScalarEvent):
                 raise _error_at(key.start_mark, "A key must be plain text. Is a {{placeholder}} left unfilled?")
             if key.value in own:
-                raise _error_at(key.start_mark, f"The key {quoted(key.value)} is given twice.")
+                repeated = _error_at(key.start_mark, f"The key {quoted(key.value)} is given twice.")
+                if self.on_repeat is None:
+                    raise repeated
+                self.on_repeat(str(repeated))
             value = self._value(next(self.events), depth)
             if key.value != "<<" or key.style:
                 own[key.value] = value

@@ -34,7 +34,7 @@ def fill(value: Any, faults: list[Fault], path: Path = ()) -> Any:
 
 def _fill_text(text: str) -> str:
     references = [match for match in _REFERENCE.finditer(text) if not match["escape"]]
-    if not all(match["name"] for match in references):
+    if not is_well_formed(text):
         raise LookupError("Write a variable as ${NAME}, or write $${ for the characters themselves.")
     if unset := [match["name"] for match in references if match["name"] not in os.environ]:
         raise LookupError(f"Not set in the environment: {', '.join(dict.fromkeys(unset))}.")
@@ -42,6 +42,18 @@ def _fill_text(text: str) -> str:
     if not filled.strip():  # as CI systems pass a missing secret; it would remove the stored one
         raise LookupError(f"Empty in the environment: {references[0]['name']}.")
     return Bare(filled) if references and references[0][0] == text else filled
+
+
+def names_in(text: str) -> list[str]:
+    return list(dict.fromkeys(match["name"] for match in _REFERENCE.finditer(text) if match["name"]))
+
+
+def has_variable(text: str) -> bool:
+    return bool(names_in(text))
+
+
+def is_well_formed(text: str) -> bool:
+    return all(match["name"] or match["escape"] for match in _REFERENCE.finditer(text))
 
 
 def escape(text: str) -> str:

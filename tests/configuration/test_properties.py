@@ -78,7 +78,8 @@ def test_a_damaged_file_is_refused_or_applied_for_good(mutate):
 
 def assert_applied_for_good(content):
     for again in (content, export_config().encode()):
-        assert apply_config(parse(again)) == ["Nothing to change."], content
+        *warnings, last = apply_config(parse(again))
+        assert last == "Nothing to change." and all("never works again" in line for line in warnings), content
     for connection in Connection.objects.all():
         account = Account(connection, connection.profiles.all())
         assert account.upstream("smol").quirks and account.url("/messages").host
