@@ -1,1 +1,1 @@
-"""Real coding agents, each through a real gateway to a fake upstream of every protocol: `make clients`."""
+"""Real coding agents and frameworks, through a real gateway to a fake upstream of every protocol: `make clients`."""
