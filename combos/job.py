@@ -1,4 +1,4 @@
-"""What the attempt loop runs: a generation with its transcript, or a request for embeddings."""
+"""What the attempt loop runs: a generation with its transcript, a request for embeddings, or a compaction."""
 
 import re
 from abc import ABC, abstractmethod
@@ -19,8 +19,9 @@ from providers.call import Call
 from providers.empty_turns import EMPTY_CHECK
 from providers.failures.failure import Blame, Failure
 from providers.upstream import Upstream
-from providers.wire.errors import Category, Problem
+from providers.wire.errors import Category, Problem, Unsupported
 from providers.wire.json import Json, dumps, view
+from providers.wire.protocols import RESPONSES
 from providers.wire.quirks import Quirks
 from providers.wire.request import Request
 
@@ -129,3 +130,21 @@ class Embedding(Job):
     def marks_health(self, failure: Failure) -> bool:
         # A healthy chat model is "not found" at this endpoint, and must not be locked out for that.
         return failure.blame is not Blame.NO_MODEL
+
+
+class Compaction(Job):
+    def __init__(self, request: Request, settings: Combo) -> None:
+        self.body, self._request = request.body, request
+        self.max_attempts = settings.max_attempts or DEFAULT_ATTEMPTS
+
+    def obstacle(self, upstream: Upstream) -> Problem | None:
+        if upstream.on(RESPONSES.name) is None:
+            return Unsupported("only a responses target can compact a conversation")
+        return self._request.obstacle(RESPONSES, upstream.quirks)
+
+    def render(self, upstream: Upstream, quirks: Quirks, number: int) -> Call:
+        return call.compaction(self._request, upstream, quirks)
+
+    def marks_health(self, failure: Failure) -> bool:
+        # Many healthy servers lack this endpoint, and say so in every possible way.
+        return failure.blame in (Blame.RATE_LIMIT, Blame.NETWORK)

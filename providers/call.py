@@ -1,4 +1,4 @@
-"""Renders a request for one upstream: a generation, embeddings or a token count."""
+"""Renders a request for one upstream: a generation, embeddings, a token count or a compaction."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -14,9 +14,10 @@ from providers.wire.events import NO_USAGE, Usage, count
 from providers.wire.json import Json, dumps
 from providers.wire.messages import json_prompt
 from providers.wire.protocol import ClientProtocol, Destination
-from providers.wire.protocols import CLIENT_PROTOCOLS
+from providers.wire.protocols import CLIENT_PROTOCOLS, RESPONSES
 from providers.wire.quirks import Quirks
 from providers.wire.request import Request
+from providers.wire.responses.compaction import compaction_call
 from providers.wire.translator import Translator
 
 # Every header of a client's that may reach some upstream.
@@ -108,7 +109,16 @@ def token_count(request: Request, upstream: Upstream, quirks: Quirks) -> Call | 
 
 def count_reply(protocol: ClientProtocol, tokens: int) -> Json:
     assert protocol.token_count
-    return {protocol.token_count.field: tokens}
+    return protocol.token_count.other_fields | {protocol.token_count.field: tokens}
+
+
+def compaction(request: Request, upstream: Upstream, quirks: Quirks) -> Call:
+    """The call that has a Responses upstream shorten a conversation."""
+    upstream = upstream.on(RESPONSES.name) or upstream
+    account, destination = upstream.account, _destination(upstream, quirks, stream=False)
+    path, body, convert = compaction_call(_repaired(request.render(RESPONSES, destination)[0], destination))
+    url, headers = account.url(path), _headers(request, account)
+    return Call(upstream, quirks, url, headers, dumps(body), adjusted=destination.adjusted, convert=convert)
 
 
 def _destination(upstream: Upstream, quirks: Quirks, stream: bool) -> Destination:

@@ -107,6 +107,13 @@ class CountContentTokens(CountTokens):
         return await super().answer(exchange, incoming, route)
 
 
+class Compact(InferenceView):
+    endpoint = "compact"
+
+    async def answer(self, exchange: Exchange, incoming: Incoming, route: Route) -> Reply:
+        return await exchange.compact(incoming, route)
+
+
 class Embed(InferenceView):
     endpoint = "embeddings"
 

@@ -5,7 +5,7 @@ import logging
 from collections.abc import Awaitable, Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from combos.job import Embedding, Generation, Job
+from combos.job import Compaction, Embedding, Generation, Job
 from combos.loop import AttemptLoop
 from combos.outcome import Outcome
 from combos.plan import Need
@@ -54,8 +54,8 @@ class Incoming:
 class Exchange:
     """One client request and its reply.
 
-    Give `run` a coroutine that calls `resolve`, and then `generate`, `embed` or `count_tokens`. Afterwards `outcome`
-    has the attempts, and `record` is the row for the log.
+    Give `run` a coroutine that calls `resolve`, and then `generate`, `embed`, `count_tokens` or `compact`.
+    Afterwards `outcome` has the attempts, and `record` is the row for the log.
     """
 
     def __init__(
@@ -131,10 +131,7 @@ class Exchange:
     async def count_tokens(self, incoming: Incoming, route: Route) -> Reply:
         """Asks the first target for a count, and estimates it if that fails. There is no fallback and no hold."""
         router = self.node.router
-        if self.protocol is RESPONSES:
-            await self._expand(incoming)
-        self.protocol.tidy(incoming.body, [])
-        request = Request(self.protocol, incoming.body, False, self.protocol.outline(incoming.body), incoming.headers)
+        request = await self._read_unanswered(incoming)
         need = Need(self._with_history(lambda upstream: obstacle(request, upstream)), key=self.key.name)
         plan = router.plan(route, need)
         if not plan.candidates:
@@ -152,11 +149,23 @@ class Exchange:
         reply.headers.append((b"x-turnout-estimated", b"1"))
         return reply
 
-    async def _expand(self, incoming: Incoming) -> None:
+    async def compact(self, incoming: Incoming, route: Route) -> Reply:
+        job = Compaction(await self._read_unanswered(incoming), route.settings)
+        attempt = await self._answer(route, job, Need(self._with_history(job.obstacle)))
+        return Reply.whole(attempt, len(self.outcome.attempts))
+
+    async def _read_unanswered(self, incoming: Incoming) -> Request:
+        """Reads a conversation that no model is to answer, and that may therefore end with any turn."""
+        if self.protocol is RESPONSES:
+            await self._expand(incoming, is_answered=False)
+        self.protocol.tidy(incoming.body, [])
+        return Request(self.protocol, incoming.body, False, self.protocol.outline(incoming.body), incoming.headers)
+
+    async def _expand(self, incoming: Incoming, *, is_answered: bool = True) -> None:
         """Gives a Responses request the stored items that it names, and counts them as its input."""
         self._conversation = conversation = StoredConversation(self.node, self.key.name, self.lease)
         incoming.adjusted = adjusted = list(incoming.adjusted)
-        await conversation.expand(incoming.body, adjusted)
+        await conversation.expand(incoming.body, adjusted, is_answered=is_answered)
         if conversation.is_expanded:
             as_counted = self._accounting.input_tokens + conversation.earlier_tokens
             self._accounting.input_tokens = max(estimate_tokens(dumps(incoming.body)), as_counted)
@@ -172,7 +181,7 @@ class Exchange:
         if route.balances and route.settings.sticky:
             await (affinity := SessionAffinity(node.pins, key, route.name, request)).load()
         if conversation:
-            conversation.begin(request.body, stream.writer if stream else None)
+            conversation.begin(request, stream.writer if stream else None)
         elif ReasoningCache.applies_to(request, route):
             request = await (reasoning := ReasoningCache(node.reasoning, key, request)).load(request)
 

@@ -1,7 +1,7 @@
 """Puts the stored items that a Responses request names into its body, and stores its response.
 
-Every target then gets the whole conversation, so any of them can go on with it. The exception is a history that only a
-provider has: `previous_response_id` is then sent to the connection that issued it.
+Any target can then go on with the conversation. Only a provider that said it stored the previous response is sent
+`previous_response_id` instead. If nobody else has the history, only its connection can take the request.
 """
 
 from django.conf import settings
@@ -16,8 +16,9 @@ from providers.wire.errors import Category, InvalidRequest, Problem
 from providers.wire.json import Json, dumps, loads, without
 from providers.wire.protocol import StreamWriter
 from providers.wire.protocols import RESPONSES
+from providers.wire.request import Request
 from providers.wire.responses.ids import is_made_up, make_id
-from providers.wire.responses.items import UNKNOWN_ISSUER, IssuedItem, References, items_of, references_in
+from providers.wire.responses.items import UNKNOWN_ISSUER, HeldHistory, IssuedItem, References, items_of, references_in
 from providers.wire.responses.stream_in import PENDING
 from providers.wire.responses.stream_writer import ResponsesStreamWriter
 from providers.wire.responses.whole import output_of
@@ -33,11 +34,12 @@ class StoredConversation:
         self._previous: str | None = None
         self._conversation: str | None = None
         self._connection: str | None = None  # the only one that can go on
+        self._held: HeldHistory | None = None
         self._input: list[bytes] | None = None  # None if the response is not to be stored
         self._has_history = True
         self._writer: ResponsesStreamWriter | None = None
 
-    async def expand(self, body: Json, adjusted: list[str]) -> None:
+    async def expand(self, body: Json, adjusted: list[str], *, is_answered: bool) -> None:
         """Replaces the body's references with what they name. Only a body that has some waits for the database."""
         if not body.get("input"):
             RESPONSES.tidy(body, adjusted)  # the input may be there under another name
@@ -54,7 +56,7 @@ class StoredConversation:
         if wanted.previous:
             if found.previous is None:
                 raise not_found("previous_response_id", wanted.previous)
-            self._continue(body, found.previous)
+            self._continue(body, found.previous, is_answered)
         self.is_expanded = True
 
     def obstacle(self, upstream: Upstream) -> Problem | None:
@@ -62,8 +64,9 @@ class StoredConversation:
             return Problem(Category.UNSUPPORTED_CONTENT, f"`previous_response_id` is held by {self._connection}")
         return None
 
-    def begin(self, body: Json, writer: StreamWriter | None) -> None:
-        """Takes what is to be stored of a valid body, which is freed when a stream begins."""
+    def begin(self, request: Request, writer: StreamWriter | None) -> None:
+        """Takes what is to be stored of a request, whose body is freed when a stream begins."""
+        body, request.shorten = request.body, self._held.shorten if self._held else None
         self._has_history = not any(map(body.get, ("previous_response_id", "conversation", "prompt")))
         if body.get("store") is not False and settings.RESPONSE_RETENTION_DAYS:
             self._input = list(map(encode, items_of(body)))
@@ -94,14 +97,16 @@ class StoredConversation:
         await lease.grow(size)
         return await conversations.find(self._key, wanted)
 
-    def _continue(self, body: Json, previous: Stored) -> None:
+    def _continue(self, body: Json, previous: Stored, is_answered: bool) -> None:
         record, given = previous.record, body.get("input")
         self.earlier_tokens = record.tokens
         if not isinstance(given, str | list | None):
             return  # the outline refuses it
         items = items_of(body)
         # With nothing new from the caller, the history would end on a prefill. Only its provider may take that.
-        is_silent = all(isinstance(item, dict) and item.get("role") in ("system", "developer") for item in items)
+        is_silent = is_answered and all(
+            isinstance(item, dict) and item.get("role") in ("system", "developer") for item in items
+        )
         if record.upstream_id and (is_silent or not record.has_history):
             self._connection, body["previous_response_id"] = record.connection, record.upstream_id
         elif is_silent:
@@ -109,9 +114,11 @@ class StoredConversation:
         else:
             del body["previous_response_id"]
             body["input"] = previous.items + items
+            if record.upstream_id and (record.response or {}).get("store") is True:
+                self._held = HeldHistory(record.connection, record.upstream_id, len(previous.items), type(given) is str)
 
     def _amended(self, response: Json) -> Json:
-        if self._previous:
+        if self._previous and response.get("previous_response_id") != self._previous:
             response = response | {"previous_response_id": self._previous}
         if not settings.RESPONSE_RETENTION_DAYS and is_made_up(response.get("id")):
             response = response | {"store": False}

@@ -171,6 +171,43 @@ def test_a_history_that_only_the_provider_has_stays_with_its_connection(upstream
         previous = reply.json()["id"]
 
 
+def test_a_background_response_is_fetched_from_its_provider(gateway, upstream, responses):
+    upstream.enforce(None)
+    upstream.script(Raw(job := {"id": "resp_job", "status": "queued", "background": True, "output": []}))
+    upstream.script(Raw(job | {"status": "completed"}), Error(500), endpoint="retrieve")
+    create(responses, "second/m", background=True)
+    assert responses.sdk.responses.retrieve("resp_job").status == "completed"
+    assert upstream.requests[-1].path == "/v1/responses/resp_job"
+    assert [call(gateway, "GET", "resp_job", key).status_code for key in (KEY, OTHER_KEY)] == [503, 404]
+
+
+def test_a_provider_that_stored_a_response_gets_its_id_until_it_has_lost_it(upstream, responses):
+    said = {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": "Low."}]}
+    lost = Error(400, "Previous response with id 'resp_1' not found.", "previous_response_not_found")
+    upstream.script(Raw({"id": "resp_1", "status": "completed", "store": True, "output": [said]}), "Yes.", lost, "Yes.")
+    create(responses, "responses/m")
+    for model in ("responses/m", "responses/m", "second/m"):
+        assert (
+            create(responses, model, input="Sure?", previous_response_id="resp_1")["previous_response_id"] == "resp_1"
+        )
+    bodies = [request.json for request in upstream.requests[1:]]
+    assert [body.get("previous_response_id") for body in bodies] == ["resp_1", "resp_1", None, None]
+    assert (bodies[0]["input"], len(bodies[2]["input"]), len(bodies[3]["input"])) == ("Sure?", 3, 3)
+
+
+def test_a_compaction_goes_to_a_responses_target_that_has_it(gateway, upstream, responses):
+    given = create(responses, "chat/m", text="First?")["id"]
+    output = [{"type": "compaction", "id": "cmp_1", "encrypted_content": "opaque"}]
+    compacted = {"object": "response.compaction", "output": output, "usage": {"input_tokens": 9, "output_tokens": 2}}
+    upstream.script(Error(404, "Not Found"), Raw(compacted), endpoint="compact")
+    assert responses.sdk.responses.compact(model="smart", previous_response_id=given).to_dict() == compacted
+    assert (sent(upstream)["input"][0]["content"], "turnout" in str(sent(upstream))) == ("First?", False)
+    row = gateway.log()[-1]
+    assert (row.endpoint, row.target, row.input_tokens, gateway.holds()) == ("compact", "second/m", 9, {})
+    with pytest.raises(openai.BadRequestError, match="only a responses target"):
+        responses.sdk.responses.compact(model="chat/m", input="Hi")
+
+
 @pytest.mark.parametrize("model", ["gemini/m", "responses/m"])
 @pytest.mark.parametrize("stream", [False, True])
 def test_a_response_can_be_fetched_listed_and_deleted(upstream, responses, model, stream):

@@ -86,7 +86,7 @@ class EndpointFilter(_ConditionFilter):
     title = parameter_name = "endpoint"
 
     def conditions(self) -> dict[str, tuple[str, Q]]:
-        return {name: (name, Q(endpoint=name)) for name in (*PROTOCOLS, "embeddings", "count_tokens")}
+        return {name: (name, Q(endpoint=name)) for name in (*PROTOCOLS, "embeddings", "count_tokens", "compact")}
 
 
 class DaysFilter(_ConditionFilter):

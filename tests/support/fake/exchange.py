@@ -15,6 +15,7 @@ ROUTES = {
     "/chat/completions": ("chat", "generate"),
     "/responses": ("responses", "generate"),
     "/responses/input_tokens": ("responses", "count_tokens"),
+    "/responses/compact": ("responses", "compact"),
     "/messages": ("messages", "generate"),
     "/messages/count_tokens": ("messages", "count_tokens"),
     "/embeddings": ("chat", "embeddings"),
@@ -31,7 +32,7 @@ class Request:
     time: float  # time.monotonic() on arrival
     json: dict | None = None
     protocol: str = "chat"
-    endpoint: str | None = None  # generate, count_tokens, embeddings or models
+    endpoint: str | None = None  # generate, count_tokens, embeddings, models, compact or retrieve
     model: str | None = None
     stream: bool = False
 
@@ -54,6 +55,8 @@ class Request:
                 self.protocol = "messages"
             elif "x-goog-api-key" in self.headers or "/v1beta/" in self.path:
                 self.protocol = "gemini"
+        elif self.method == "GET" and "/responses/" in self.path:
+            self.protocol, self.endpoint = "responses", "retrieve"
         for suffix, route in ROUTES.items():
             if self.method == "POST" and self.path.endswith(suffix):
                 self.protocol, self.endpoint = route
