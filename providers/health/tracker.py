@@ -22,6 +22,7 @@ from providers.wire.errors import Category
 MAX_LEVEL = 20
 LOCKOUTS_PER_KEY = 1000  # that one key's requests may begin: clients choose the model names in direct calls
 EVIDENCE_SECONDS = 60  # for how long after its end one key's lockout still bears out another's failure
+CLOCK_SKEW_SECONDS = 60  # by which another node's clock may be ahead
 TRIAL_SECONDS = 15  # for how long one key's trial request keeps other keys away
 
 
@@ -73,7 +74,9 @@ class Health:
             return None
         now, found = self.clock.now(), []
         for hold_key, hold in self._holds_of(upstream, key):
-            if hold.until > now:
+            if hold.since > now + CLOCK_SKEW_SECONDS:  # the clock was set back, which would prolong it by as much
+                self._change(hold_key, Change(hold, True, upstream.account.updated_at))
+            elif hold.until > now:
                 found.append(hold)
             elif (trials := self.trials.get(hold_key)) and (
                 key in trials or max(trials.values()) + TRIAL_SECONDS > now

@@ -159,3 +159,13 @@ def test_a_clock_that_is_set_back_makes_nobody_wait_more_than_a_minute(nodes, up
     assert int(ask(nodes[0]).headers["retry-after"]) <= 60
     clock.advance(61)
     assert statuses(nodes, 2) == [200, 200]
+
+
+def test_a_clock_that_is_set_back_does_not_prolong_a_hold(single, upstream, clock):
+    limit(single, upstream, targets=["a/m"])
+    upstream.script(Error(429, headers={"retry-after": "30"}), "Low.")
+    assert statuses(single, 1) == [429]
+    assert single[0].holds()
+    clock.advance(-3600)
+    assert statuses(single, 1) == [200]
+    assert not single[0].holds()
