@@ -27,6 +27,7 @@ MAX_ERROR_BYTES = 256 * 1024
 ERROR_BODY_SECONDS = 2
 # An upstream that hangs up after this much silence has timed out on its side, and would do so again.
 LONG_SILENCE_SECONDS = 30
+_PROXY_GAVE_UP = (502, 504, 524)  # how that looks through the upstream's own proxy
 AFTER_TERMINAL_SECONDS = 5
 _WEIGH_EVERY_BYTES = 16 * 1024
 
@@ -113,7 +114,10 @@ class Attempt:
                 if status >= 300:
                     deadline.move(math.inf)
                     body = await client.read_up_to(response, MAX_ERROR_BYTES, min(ERROR_BODY_SECONDS, timeouts.whole))
-                    return self.fail(classify_body(status, response.headers, body, self._source()))
+                    failure = classify_body(status, response.headers, body, self._source())
+                    if status in _PROXY_GAVE_UP and failure.blame is Blame.SERVER and self._hung_up_late():
+                        failure = replace(failure, blame=Blame.TIMEOUT, category=Category.TIMEOUT)
+                    return self.fail(failure)
                 if self.on_headers:
                     self.on_headers(self, response.headers)
                 if call.convert:

@@ -10,7 +10,7 @@ from providers import attempt
 from providers.http import transport
 from tests.support.gateway import connection
 from tests.support.sockets import begin_post, connect, read_until_closed, status_of
-from tests.support.upstream import Cut, Raw, Reply, Reset, wait_until
+from tests.support.upstream import Cut, Error, Raw, Reply, Reset, wait_until
 
 SHORT = 0.1
 CHAT_WORD = 'data: {"choices":[{"index":0,"delta":{"content":"Low"}}]}\n\n'
@@ -110,7 +110,9 @@ def test_pings_after_the_terminal_do_not_hold_the_reply(gateway, upstream, monke
     wait_until(lambda: upstream.abandoned)
 
 
-@pytest.mark.parametrize("late", [Reset(wait=2 * SHORT), Reply("Low tide.", fault=Cut(wait=2 * SHORT))])
+@pytest.mark.parametrize(
+    "late", [Reset(wait=2 * SHORT), Error(504, wait=2 * SHORT), Reply("Low tide.", fault=Cut(wait=2 * SHORT))]
+)
 def test_an_upstream_that_hangs_up_after_a_long_silence_has_timed_out(gateway, upstream, monkeypatch, late):
     monkeypatch.setattr(attempt, "LONG_SILENCE_SECONDS", SHORT)
     gateway.route(upstream, ["a/first", "b/second"])
