@@ -9,7 +9,7 @@ import openai
 import pytest
 
 from providers.models import Connection, Cooldown
-from tests.routing.helpers import TWO, called, refusal, together
+from tests.routing.helpers import TWO, called, refusal
 from tests.support.gateway import UPSTREAM_KEY, connection
 from tests.support.upstream import Cut, Error, Fail, Raw, Reply, Reset, wait_until
 
@@ -254,8 +254,11 @@ def test_callers_that_fail_together_on_the_only_target_each_get_their_retry(gate
     gateway.route(upstream, patience=5)
     gate = threading.Event()
     upstream.script(*[replace(answer, wait=gate)] * 5, Reply("Back.", wait=0.05))
-    replies = together(gateway, gate, *[lambda: chat.post("smart")] * 5)
-    assert [reply.status_code for reply in replies] == [200] * 5
+    with ThreadPoolExecutor(5) as pool:
+        sent = [pool.submit(chat.post, "smart") for _ in range(5)]
+        wait_until(lambda: len(upstream.requests) == 5)  # or a quick retry could draw the last error
+        gate.set()
+    assert [each.result().status_code for each in sent] == [200] * 5
 
 
 def test_an_overflow_goes_to_a_larger_target_that_only_a_guess_holds(gateway, upstream, chat):
