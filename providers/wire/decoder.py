@@ -2,7 +2,8 @@
 
 How it works:
 
-- A protocol's `feed` reads one upstream event, and calls `text`, `reasoning`, `open_call`, `arguments` and the like.
+- A protocol's `feed` reads one event that its mender has made valid, and calls `text`, `reasoning`, `open_call`,
+  `arguments` and the like.
 - At most one part is open (`_open`), and its text gathers in `_pieces`. Content of another kind closes it and opens
   the next. So `events` always reads Start, then PartStart, Delta... and PartEnd for each part, then Finish.
 - Upstreams may interleave parallel tool calls. While the open call's arguments are not yet whole JSON, other content
@@ -42,7 +43,7 @@ class Decoder(ABC):
         self.issuer = issuer
         self.events: list[Event] = []  # the reader empties this as it goes
         self.parts: list[Part] = []
-        self.size = 0  # characters of content so far
+        self.size = 0  # characters of content so far, with those that wait here or in the mender
         self.has_content = False  # the reply is not empty
 
         # What `feed` sets.
@@ -59,7 +60,6 @@ class Decoder(ABC):
         self.normal_end = False  # and it was the normal one, which alone can make an empty turn valid
         self.linger = 0.25  # seconds for which a stream that stays open after its terminal may still add something
         self.other_choices: dict[int, list[str]] = {}  # the text of each choice after the first
-        self.amended = False  # a payload was corrected in place, so the upstream's bytes cannot be relayed any more
         self.annotations: set[str] = set()  # the kinds that came with the text, and that no event carries
 
         self._started = False
@@ -130,10 +130,9 @@ class Decoder(ABC):
         return self._begin(call, key)
 
     def grow_name(self, key: Hashable, piece: str) -> None:
-        """Extends a call's name. A server may send the next piece of it, or all of it so far."""
+        """Extends a call's name."""
         if (call := self._unannounced) and key == self._open_key:
-            name = piece if piece.startswith(call.name) else call.name + piece
-            self._open = self._unannounced = replace(call, name=name)
+            self._open = self._unannounced = replace(call, name=call.name + piece)
 
     def arguments(self, key: Hashable, piece: str) -> None:
         if not piece:
@@ -141,6 +140,7 @@ class Decoder(ABC):
         if key == self._open_key:
             self._append(piece)
         elif key in self._held:
+            self.size += len(piece)
             self._held[key].append(piece)
         elif not piece.isspace():
             raise Garbled("arguments came for a tool call that was not open")
@@ -169,9 +169,14 @@ class Decoder(ABC):
             self.has_content = not piece.isspace()
         if self._open_key is not kind:
             if self._must_wait():
-                return self._defer(partial(self._write, kind, piece))
+                self.size += len(piece)
+                return self._defer(partial(self._write_late, kind, piece))
             self._begin(kind, kind)
         return self._append(piece)
+
+    def _write_late(self, kind: Part, piece: str) -> None:
+        self.size -= len(piece)
+        self._write(kind, piece)
 
     def _append(self, piece: str) -> None:
         if type(piece) is not str:
@@ -210,6 +215,7 @@ class Decoder(ABC):
             del self._held[key]
         self._begin(call, key)
         for piece in pieces:
+            self.size -= len(piece or "")
             self._end() if piece is None else self._append(piece)
 
     def _start(self) -> None:

@@ -25,6 +25,7 @@ from providers.wire.decoder import Decoder
 from providers.wire.errors import Problem
 from providers.wire.events import Delta, Event, Finish, PartEnd, PartStart, Start, Usage
 from providers.wire.json import Json, without
+from providers.wire.mender import Asked, Mender
 from providers.wire.quirks import LimitedQuirks, Quirks
 from providers.wire.sse import SseFramer
 from providers.wire.tool_names import ToolRules
@@ -228,6 +229,7 @@ class Protocol:
     carries: Callable[[Media], bool]
     tool_rules: ToolRules
     has_late_system: bool
+    mender: Callable[[Decoder, Asked], Mender] = Mender
     decoder: Callable[[str, str], Decoder]
     unfold: Callable[[Json], Sequence[Json]]  # a whole reply as stream events, with no terminal that it did not have
 

@@ -2,20 +2,26 @@
 
 import pickle
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from json import JSONDecodeError
+from typing import Any
 
 import msgspec
 
 from providers.wire.decoder import Decoder
 from providers.wire.errors import Garbled, UpstreamError
 from providers.wire.events import Finish
-from providers.wire.json import dumps, loads
+from providers.wire.json import Json, dumps, loads
+from providers.wire.loose_json import DONE, LooseJson
+from providers.wire.mender import Asked
 from providers.wire.protocol import ClientProtocol, Frame, Protocol
 from providers.wire.translator import Translator
 
 MAX_REPLY_BYTES = 64 * 1024 * 1024
 _BYTES_PER_FRAME = 800  # beyond its text, while it is parsed
 _BYTES_PER_EVENT = 64  # the decoder keeps each piece of content as an object
+_NOTHING_ASKED = Asked()
+_NOT_PAYLOADS = frozenset((b"error", b"ping"))
 _BOM = b"\xef\xbb\xbf"
 UNREADABLE = (msgspec.DecodeError, RecursionError, LookupError, TypeError, AttributeError, ValueError)
 
@@ -23,14 +29,18 @@ UNREADABLE = (msgspec.DecodeError, RecursionError, LookupError, TypeError, Attri
 class ReplyReader:
     """Reads one reply. Raises Garbled, UpstreamError, or Unsupported if the client's protocol cannot carry it."""
 
-    def __init__(self, protocol: Protocol, decoder: Decoder, translator: Translator | None) -> None:
+    def __init__(
+        self, protocol: Protocol, decoder: Decoder, translator: Translator | None, asked: Asked = _NOTHING_ASKED
+    ) -> None:
         self.decoder = decoder
+        self.mender = protocol.mender(decoder, asked)
         self.ready = 0  # how many frames may go out before the verdict
         self.body: bytes | None = None  # the whole reply; the upstream's own bytes where the protocol is the client's
         self.events_read = 0
         self.is_stream: bool | None = None  # known from the first byte, as content types are often wrong
         self._protocol, self._translator = protocol, translator
         self._framer = protocol.framer()
+        self._loose: LooseJson | None = None
         self._whole = bytearray()
         self._frames: list[Frame] = []
         self._packed: deque[bytes] = deque()  # batches of frames, which come before `_frames`
@@ -97,14 +107,16 @@ class ReplyReader:
                 if not self.decoder.complete:  # after the terminal, half an event takes nothing from the reply
                     raise Garbled("the reply ended in the middle of an event") from None
         try:
-            if assume_terminal:
-                self.decoder.done()
+            if assume_terminal or self.decoder.complete:
+                self._add(self.mender.done())
             finish = self.decoder.close()
+            self.decoder.normal_end &= not self.mender.made_terminal
             if self._translator:
                 self._frames += self._translator.frames(self.decoder.events)
                 self._translator.note_dropped(self.decoder)
-            else:
-                self._frames += [(payload, None) for payload in self.decoder.omitted()]
+            elif omitted := self.decoder.omitted():
+                self._add(omitted)
+                self.body = None
         except UNREADABLE as error:
             raise Garbled(f"the reply cannot be read ({_cause(error)})") from error
         return finish
@@ -117,49 +129,83 @@ class ReplyReader:
             raise Garbled(f"the reply cannot be put together ({_cause(error)})") from error
 
     def _read_events(self, events: list[tuple[bytes, bytes]]) -> None:
-        decoder, translator, frames = self.decoder, self._translator, self._frames
+        decoder, translator, frames, mend = self.decoder, self._translator, self._frames, self.mender.feed
         self.events_read += len(events)
         try:
             for name, data in events:
-                if name == b"error":
-                    raise UpstreamError(loads(data) if data.startswith(b"{") else data.decode(errors="replace"))
-                if data == b"[DONE]":
-                    decoder.done()
+                if name and name in _NOT_PAYLOADS:
+                    if name == b"error":
+                        raise UpstreamError(loads(data) if data.startswith(b"{") else data.decode(errors="replace"))
                     continue
-                if name == b"ping":
-                    continue
-                payload = loads(data)
-                if name and "type" not in payload:
-                    payload["type"] = name.decode()
-                decoder.feed(payload)
-                if translator:
-                    frames += translator.frames(decoder.events)
+                try:
+                    payload = None if data == b"[DONE]" else loads(data)
+                except ValueError:
+                    payload = None
+                if type(payload) is not dict:
+                    self._read_values([DONE] if data == b"[DONE]" else self._loosely(data), name)
                 else:
-                    frames.append((payload, None if decoder.amended else data))
+                    if name and "type" not in payload and name != b"message":
+                        payload["type"], data = name.decode(), b""
+                    mended = mend(payload)
+                    if translator:
+                        frames += translator.frames(decoder.events)
+                    elif mended is None:
+                        frames.append((payload, data or None))
+                    else:
+                        self._add(mended)
                 decoder.events.clear()
                 if decoder.has_content and not decoder.ending:
                     self.ready = len(frames)
         except UNREADABLE as error:
             raise Garbled(f"an event cannot be read ({_cause(error)})") from error
 
+    def _read_values(self, values: list[Any], name: bytes = b"") -> None:
+        for value in values:
+            if value == DONE:
+                self._add(self.mender.done())
+            elif value is not None:
+                payload = {"type": name.decode()} | value if name and name != b"message" else value
+                mended = self.mender.feed(payload)
+                self._add([payload] if mended is None else mended)
+        if self._translator:
+            self._frames += self._translator.frames(self.decoder.events)
+            self.decoder.events.clear()
+
+    def _loosely(self, data: bytes | bytearray) -> list[Any]:
+        self._loose = self._loose or LooseJson()
+        return self._loose.read(data)
+
+    def _add(self, payloads: Iterable[Json]) -> None:
+        if not self._translator:
+            self._frames += [(payload, None) for payload in payloads]
+
     def _read_whole(self) -> None:
         if not self._whole:
             raise Garbled("the reply has no body")
         try:
-            whole = loads(self._whole)
+            try:
+                whole, is_intact = loads(self._whole), True
+            except ValueError:
+                whole, is_intact = [value for value in self._loosely(self._whole) if value != DONE], False
+                if len(whole) > 1:  # a stream with one event on each line
+                    return self._read_values(whole)
+            self.mender.is_whole = True
             # Gemini without alt=sse streams one JSON array.
             for body in whole if isinstance(whole, list) else (whole,):
                 for payload in self._protocol.unfold(body):
-                    self.decoder.feed(payload)
-                    if not self._translator:
-                        self._frames.append((payload, None))
+                    mended = self.mender.feed(payload)
+                    is_intact &= mended is None
+                    self._add((payload,) if mended is None else mended)
+            self._add(held := self.mender.done())
         except UNREADABLE as error:
             raise Garbled(f"the reply cannot be read ({_cause(error)})") from error
-        self.decoder.done()
-        if not self._translator and isinstance(whole, dict):
+        if is_intact and not held and not self._translator and isinstance(whole, dict):
             self.body = bytes(self._whole)
+        return None
 
 
 def _cause(error: Exception) -> str:
     """Why a reply is unreadable, without the offending value: this goes into the log, and replies do not."""
-    return str(error) if isinstance(error, msgspec.DecodeError) else "it is not in the protocol's shape"
+    return (
+        str(error) if isinstance(error, msgspec.DecodeError | JSONDecodeError) else "it is not in the protocol's shape"
+    )

@@ -1,9 +1,14 @@
 """Server-sent events, framed from bytes: lines end at CR, LF or CRLF and nowhere else."""
 
+import re
+
 from providers.wire.errors import Garbled
 
 MAX_EVENT_BYTES = 32 * 1024 * 1024
 _CR, _LF = b"\r\n"  # as numbers, which `in` finds several times faster
+# Where an event follows another with no blank line. Inside one event's JSON, none of these could follow a brace.
+_RUN_ON = re.compile(rb"(?<=\})\n(?=data: ?[{\[]|event:[^\n]{0,80}\ndata:)")
+_RUN_ON_BYTES = 100
 
 # Legal inside a JSON string, but line breaks to clients that split decoded text.
 _FALSE_LINE_BREAKS = {chr(code).encode(): b"\\u%04x" % code for code in (0x85, 0x2028, 0x2029)}
@@ -21,16 +26,25 @@ class SseFramer:
             chunk = self._with_plain_newlines(chunk)
         if unfinished := self._unfinished:
             unfinished += chunk
-            if unfinished.find(b"\n\n", -len(chunk) - 1) < 0:
+            since = max(len(unfinished) - len(chunk) - _RUN_ON_BYTES, 0)
+            if unfinished.find(b"\n\n", since) < 0 and not _RUN_ON.search(unfinished, since):
                 return self._within_limit([])
             chunk = bytes(unfinished)
             unfinished.clear()
-        blocks = chunk.split(b"\n\n")
-        rest, events = blocks.pop(), list(filter(None, map(_parse, blocks)))
-        if rest:
+        blocks, events = chunk.split(b"\n\n"), []
+        if rest := blocks.pop():
+            *ended, rest = _RUN_ON.split(rest)
+            blocks += ended
             unfinished += rest
-            return self._within_limit(events)
-        return events
+        for block in blocks:
+            first, _, second = block.partition(b"\n")
+            if not second and first.startswith(b"data: {"):
+                events.append((b"", first[6:].rstrip()))
+            elif second.startswith(b"data: {") and first.startswith(b"event: ") and _LF not in second:
+                events.append((first[7:].strip(), second[6:].rstrip()))
+            else:
+                events += filter(None, map(_parse, _RUN_ON.split(block)))
+        return self._within_limit(events) if rest else events
 
     def close(self) -> list[tuple[bytes, bytes]]:
         """The last event, for servers that do not end it with a blank line."""
@@ -50,8 +64,6 @@ class SseFramer:
 
 
 def _parse(block: bytes) -> tuple[bytes, bytes] | None:
-    if block.startswith(b"data: ") and _LF not in block:
-        return (b"", data) if (data := block[6:].strip()) else None
     block = block.removeprefix(b"\xef\xbb\xbf").lstrip()
     if block.startswith(b"{"):
         return b"error", block.rstrip()  # Gemini breaks off a stream with a bare JSON error

@@ -107,7 +107,7 @@ def test_an_error_after_the_finish_reason_takes_the_terminals_place(gateway, ups
     ]
     upstream.script(Raw(chunks))
     content, last = events(gateway.client().post("smart", stream=True))
-    assert content.data["choices"][0]["delta"] == {"content": "Low"}
+    assert content.data["choices"][0]["delta"] == {"role": "assistant", "content": "Low"}
     assert last.data["error"]["message"] == "a/m: It broke."
 
 

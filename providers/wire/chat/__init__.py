@@ -3,6 +3,7 @@
 from providers.wire.chat import (
     embeddings,
     errors,
+    mender,
     outline,
     patch,
     request_in,
@@ -35,6 +36,7 @@ CHAT = ClientProtocol(
     carries=request_out.carries,
     tool_rules=patch.TOOL_RULES,
     has_late_system=True,
+    mender=mender.ChatMender,
     decoder=stream_in.ChatDecoder,
     fold=whole.fold,
     unfold=whole.unfold,

@@ -1,29 +1,45 @@
 """A Chat upstream's chunks, read as neutral events."""
 
 import re
+import time
 from typing import Any
 
 from providers.wire.conversation import Media, Native, ToolCall
 from providers.wire.decoder import Decoder
 from providers.wire.errors import BadGeneration, Garbled, UpstreamError
 from providers.wire.events import NO_USAGE, Finish, Reason, Usage, count
-from providers.wire.json import Json, object_at, parse_object, to_text
+from providers.wire.json import Json, dumps, object_at, parse_object
 
-_REASONS: dict[str, Reason] = {
+REASONS: dict[str, Reason] = {
     "stop": "stop",
     "eos": "stop",
     "eos_token": "stop",
     "end_turn": "stop",
     "stop_sequence": "stop",
+    "complete": "stop",
+    "completed": "stop",
+    "normal": "stop",
     "tool_calls": "tool_calls",
+    "tool_call": "tool_calls",
+    "tool_use": "tool_calls",
     "function_call": "tool_calls",
     "length": "length",
     "model_length": "length",
     "max_tokens": "length",
+    "max_output_tokens": "length",
+    "model_context_window_exceeded": "length",
     "content_filter": "content_filter",
+    "content_filtered": "content_filter",
+    "guardrail_intervened": "content_filter",
+    "prohibited_content": "content_filter",
+    "recitation": "content_filter",
+    "refusal": "content_filter",
+    "safety": "content_filter",
     "sensitive": "content_filter",
 }
+_BAD_OUTPUT = re.compile(r"malformed|unexpected_tool_call|schema_enforcement_failed", re.IGNORECASE)
 _FAILURE = re.compile(r"error|fail|abort|cancel|time_?out|timed_out|insufficient_system_resource", re.IGNORECASE)
+_REASONING_FIELDS = ("reasoning_content", "reasoning", "reasoning_text", "thinking")
 _LINGER_FOR_USAGE, _LINGER_FOR_DONE, _LINGER_AFTER_DONE = 2.0, 0.75, 0.25
 
 
@@ -33,11 +49,7 @@ class ChatDecoder(Decoder):
     def __init__(self, issuer: str, model: str) -> None:
         super().__init__(issuer, model)
         self._finishes: dict[int, str | None] = {}  # of each choice seen
-        self._calls: list[str] = []  # their names; a call's key is its position here
-        self._call_at: dict[object, int] = {}  # the latest at each of the upstream's indexes
-        self._call_with: dict[tuple[object, str | None], int] = {}  # by index and id
-        self._nameless: dict[object, tuple[str | None, list[str]]] = {}  # ids and arguments, by the upstream's index
-        self._has_custom_calls = False
+        self._calls: set[int] = set()
         self._details: list[Json] = []  # in the pieces that they came in
         self.linger = _LINGER_FOR_USAGE
 
@@ -76,8 +88,6 @@ class ChatDecoder(Decoder):
         self.linger = _LINGER_AFTER_DONE
 
     def close(self) -> Finish:
-        if self.complete and self._nameless and self.reason != "length":
-            raise BadGeneration("a tool call has no name")
         finish = super().close()
         calls = (part for part in self.parts if type(part) is ToolCall)
         if self.reason is None and any(parse_object(call.arguments) is None for call in calls):
@@ -89,18 +99,21 @@ class ChatDecoder(Decoder):
         if self._finishes.get(0):
             return []
         choice = {"index": 0, "delta": {}, "finish_reason": "tool_calls" if self._calls else "stop"}
-        return [{"id": self.id, "object": "chat.completion.chunk", "model": self.model, "choices": [choice]}]
+        head = {"id": self.id, "object": "chat.completion.chunk", "created": int(time.time()), "model": self.model}
+        return [head | {"choices": [choice]}]
 
     def _delta(self, delta: Json) -> None:
         content = delta.get("content")
         if len(delta) == 1 and type(content) is str and not self._details:
             return self.text(content)
-        self.reasoning(delta.get("reasoning_content") or delta.get("reasoning") or "")
-        self._details += delta.get("reasoning_details") or ()
+        self.reasoning(next(filter(None, map(delta.get, _REASONING_FIELDS)), ""))
+        if details := delta.get("reasoning_details"):
+            self._details += details
+            self.size += len(dumps(details))
         calls = delta.get("tool_calls")
         if content or calls:
             self._end_details()
-        self._content_list(content) if isinstance(content, list) else self.text(content or "")
+        self.text(content or "")
         self.refusal(delta.get("refusal") or "")
         for call in calls or ():
             self._call(call)
@@ -113,52 +126,18 @@ class ChatDecoder(Decoder):
             self.annotations.add("annotations")
         return None
 
-    def _content_list(self, parts: list[Json]) -> None:
-        for part in parts:
-            if part.get("type") == "thinking":
-                thinking = part.get("thinking") or ""
-                self.reasoning(thinking if isinstance(thinking, str) else "".join(t.get("text", "") for t in thinking))
-            elif part.get("type") == "text":
-                self.text(part.get("text") or "")
-            elif part.get("type") == "reference":  # Mistral's
-                self.annotations.add("citations")
-
     def _call(self, call: Json) -> None:
-        function = call.get("function")
-        if function is None and call.get("custom") is not None:
-            self._has_custom_calls = True
+        if (function := call.get("function")) is None:
+            self.size += len(dumps(call))
             return self.whole(Native("custom tool call"))
-        call_id, index, function = call.get("id"), call.get("index"), function or {}
-        name, arguments, key = function.get("name"), function.get("arguments") or "", self._call_at.get(index)
-        if not isinstance(arguments, str):
-            arguments = to_text(arguments)
-        if call_id and (index, call_id) in self._call_with:
-            key = self._call_at[index] = self._call_with[index, call_id]
-        elif name and (key is None or call_id or self._is_another_call(key, name, arguments)):
-            earlier_id, earlier = self._nameless.pop(index, (None, []))
-            key, arguments = self._open_call(call, call_id or earlier_id, name), "".join([*earlier, arguments])
-        if key is not None:
-            if name:
-                self.grow_name(key, name)
-            self.arguments(key, arguments)
-            if index != key and not self._has_custom_calls:  # the SDKs take the index for a position in a list
-                call["index"], self.amended = key, True
-        elif call_id or arguments:  # the name may come in a later delta
-            self._nameless.setdefault(index, (call_id, []))[1].append(arguments)
-        return None
-
-    def _is_another_call(self, key: int, name: str, arguments: str) -> bool:
-        """Whether a delta starts a new call. Some servers give every call the same index, and some no id."""
-        return (arguments.startswith("{") or name != self._calls[key]) and not self._must_wait()
-
-    def _open_call(self, call: Json, call_id: str | None, name: str) -> int:
-        index = call.get("index")
-        key = self._call_at[index] = self._call_with[index, call_id] = len(self._calls)
-        self._calls.append(name)
-        if extra := call.get("extra_content"):  # where Gemini's Chat endpoint puts its signature
-            self.end_reasoning({"extra_content": extra}, is_content=False)
-        self.open_call(key, call_id, name)
-        return key
+        if (index := call["index"]) not in self._calls:
+            self._calls.add(index)
+            if extra := call.get("extra_content"):  # where Gemini's Chat endpoint puts its signature
+                self.end_reasoning({"extra_content": extra}, is_content=False)
+            self.open_call(index, call["id"], function["name"])
+        elif name := function.get("name"):
+            self.grow_name(index, name)
+        return self.arguments(index, function["arguments"])
 
     def _other_choice(self, index: int, delta: Json) -> None:
         text = delta.get("content")
@@ -171,14 +150,14 @@ class ChatDecoder(Decoder):
     def _finish(self, index: int, reason: str, choice: Json) -> None:
         if choice.get("error"):
             raise UpstreamError(choice)
-        if "malformed_function_call" in reason.lower():  # from Gemini's Chat endpoint
+        if _BAD_OUTPUT.search(reason):
             raise BadGeneration(f"the model stopped with finish reason {reason!r}")
         if _FAILURE.search(reason):
             raise Garbled(f"the model stopped with finish reason {reason!r}")
         self._finishes[index] = reason
         if index == 0:
             self._end_details()
-            self.reason, self.native_reason = _REASONS.get(reason.lower(), "other"), reason
+            self.reason, self.native_reason = REASONS.get(reason.lower(), "other"), reason
         self.ending = self.complete = all(self._finishes.values())
         self.normal_end = all(finish == "stop" for finish in self._finishes.values())
 

@@ -15,10 +15,11 @@ def unfold(body: Json) -> Sequence[Json]:
     head = without(body, "choices", "usage") | {"object": "chat.completion.chunk"}
     deltas, finishes = [], []
     for position, choice in enumerate(body["choices"]):
-        index, delta = choice.get("index", position), choice.get("message") or {}
+        index, delta = choice.get("index", position), choice.get("message") or choice.get("delta") or {}
         if calls := delta.get("tool_calls"):
+            calls = calls if isinstance(calls, list) else [calls]
             delta = delta | {"tool_calls": [call | {"index": at} for at, call in enumerate(calls)]}
-        deltas.append(without(choice, "message") | {"index": index, "delta": delta, "finish_reason": None})
+        deltas.append(without(choice, "message") | {"index": index, "delta": dict(delta), "finish_reason": None})
         finishes.append({"index": index, "delta": {}, "finish_reason": choice.get("finish_reason")})
     chunks = [head | {"choices": deltas}, head | {"choices": finishes}]
     return [*chunks, head | {"choices": [], "usage": body["usage"]}] if body.get("usage") else chunks
@@ -39,8 +40,7 @@ class _Choice:
     def __init__(self, index: int) -> None:
         self.fields: Json = {"index": index, "finish_reason": None}
         self.message: Json = {}
-        self.calls: list[Json] = []
-        self.call_at: dict[object, Json] = {}
+        self.calls: dict[int, Json] = {}
 
     def add(self, choice: Json) -> None:
         for name, value in choice.items():
@@ -51,12 +51,7 @@ class _Choice:
         delta = choice.get("delta") or {}
         _grow(self.message, without(delta, "tool_calls"))
         for piece in delta.get("tool_calls") or ():
-            call = self.call_at.get(piece.get("index"))
-            if call is None or (
-                piece.get("id") not in (None, "", call.get("id")) and piece.get("function", {}).get("name")
-            ):
-                call = self.call_at[piece.get("index")] = {}
-                self.calls.append(call)
+            call = self.calls.setdefault(piece["index"], {})
             _grow(call, without(piece, "index"))
 
     def whole(self) -> Json:
@@ -64,7 +59,7 @@ class _Choice:
         if details := message.get("reasoning_details"):
             message["reasoning_details"] = join_details(details)
         if self.calls:
-            message |= {"content": message["content"] or None, "tool_calls": [_joined(call) for call in self.calls]}
+            message |= {"content": message["content"] or None, "tool_calls": list(map(_joined, self.calls.values()))}
         return self.fields | {"message": message}
 
 
@@ -91,12 +86,7 @@ def _joined(grown: Json) -> Json:
 def _join(value: object) -> object:
     if isinstance(value, dict):
         return _joined(value)
-    if not isinstance(value, _Pieces):
-        return value
-    if all(isinstance(piece, str) for piece in value):
-        return "".join(value)
-    # Mistral mixes strings with lists of thinking parts.
-    return [{"type": "text", "text": piece} if isinstance(piece, str) else piece for piece in value if piece]
+    return "".join(value) if isinstance(value, _Pieces) else value
 
 
 def model_list(names: Sequence[str]) -> Json:

@@ -4,16 +4,21 @@ from typing import Any
 
 from providers.wire.conversation import Media, Native, kind_of
 from providers.wire.decoder import Decoder
-from providers.wire.errors import BadGeneration, UpstreamError
+from providers.wire.errors import BadGeneration, Garbled, UpstreamError
 from providers.wire.events import NO_USAGE, Reason, Usage, count
 from providers.wire.gemini.signatures import Bearer, as_state
 from providers.wire.json import Json, to_text
 
 _FILTERS = (
-    *("SAFETY", "RECITATION", "BLOCKLIST", "PROHIBITED_CONTENT", "SPII", "MODEL_ARMOR"),
+    *("SAFETY", "RECITATION", "BLOCKLIST", "PROHIBITED_CONTENT", "SPII", "MODEL_ARMOR", "ESCALATION"),
     *("IMAGE_SAFETY", "IMAGE_PROHIBITED_CONTENT", "IMAGE_RECITATION"),
 )
-_REASONS: dict[str, Reason] = {"STOP": "stop", "MAX_TOKENS": "length", **dict.fromkeys(_FILTERS, "content_filter")}
+_REASONS: dict[str, Reason] = {
+    "STOP": "stop",
+    "MAX_TOKENS": "length",
+    "CONTINUATION": "length",
+    **dict.fromkeys(_FILTERS, "content_filter"),
+}
 _FAILURES = (
     "MALFORMED_FUNCTION_CALL",
     "UNEXPECTED_TOOL_CALL",
@@ -49,6 +54,8 @@ class GeminiDecoder(Decoder):
         index, reason = candidate.get("index") or 0, candidate.get("finishReason")
         if reason in _FAILURES:
             raise BadGeneration(f"the model stopped with finish reason {reason}")
+        if reason == "PUP_LIMITED_DISABLED":  # Google has limited the account
+            raise Garbled(f"the model stopped with finish reason {reason}")
         if content := candidate.get("content"):
             for part in content.get("parts") or ():
                 if index:

@@ -4,6 +4,7 @@ from providers.wire.chat.patch import append_exchange
 from providers.wire.messages import (
     blocks_out,
     errors,
+    mender,
     outline,
     patch,
     request_in,
@@ -40,6 +41,7 @@ MESSAGES = ClientProtocol(
     carries=blocks_out.carries,
     tool_rules=patch.TOOL_RULES,
     has_late_system=False,  # only the newest models take one
+    mender=mender.MessagesMender,
     decoder=stream_in.MessagesDecoder,
     fold=whole.fold,
     unfold=whole.unfold,

@@ -2,7 +2,7 @@
 
 from providers.wire.conversation import Native
 from providers.wire.decoder import Decoder
-from providers.wire.errors import Garbled, UpstreamError
+from providers.wire.errors import BadGeneration, Garbled, UpstreamError
 from providers.wire.events import Reason, Usage, count
 from providers.wire.json import Json, object_at, to_text
 
@@ -12,6 +12,7 @@ _REASONS: dict[str, Reason] = {
     "tool_use": "tool_calls",
     "max_tokens": "length",
     "model_context_window_exceeded": "length",
+    "server_timeout": "length",
     "refusal": "content_filter",
 }
 
@@ -39,14 +40,10 @@ class MessagesDecoder(Decoder):
             self._count(payload.get("usage"))
             self._stop_reason(payload.get("delta") or {})
         elif kind == "message_stop":
-            for index in list(self._blocks):
-                self._stop_block(index)
             self.ending = self.complete = True
             self.normal_end = self.reason == "stop" and (self.has_content or not self._opened_a_block)
 
     def _start_message(self, message: Json) -> None:
-        if self._opened_a_block:
-            raise Garbled("a second message began inside the reply")
         self.id, self.model = str(message.get("id") or ""), str(message.get("model") or self.model)
         self._count(message.get("usage"))
         # A turn that resumes code execution can come whole in this first event.
@@ -56,7 +53,6 @@ class MessagesDecoder(Decoder):
         self._stop_reason(message)
 
     def _start_block(self, index: int, block: Json) -> None:
-        self._stop_block(index)
         self._opened_a_block = True
         self._blocks[index] = dict(block)
         match block["type"]:
@@ -87,6 +83,8 @@ class MessagesDecoder(Decoder):
             if block["type"] == "tool_use" and delta["partial_json"]:
                 block["input"] = None  # the deltas replace what the block began with
                 self.arguments(index, delta["partial_json"])
+            else:  # a provider-run tool's input
+                self.size += len(delta["partial_json"] or "")
         elif kind == "citations_delta":
             self.annotations.add("citations")
 
@@ -104,6 +102,10 @@ class MessagesDecoder(Decoder):
 
     def _stop_reason(self, fields: Json) -> None:
         if reason := fields.get("stop_reason"):
+            if reason == "schema_enforcement_failed":  # Anthropic says to discard the reply, and run none of its calls
+                raise BadGeneration(f"the model stopped with stop reason {reason!r}")
+            if reason == "error":
+                raise Garbled(f"the model stopped with stop reason {reason!r}")
             self.reason, self.native_reason = _REASONS.get(reason, "other"), str(reason)
             self.stop_sequence = fields.get("stop_sequence")
             self.ending = True

@@ -5,6 +5,7 @@ from providers.wire.chat.errors import error_body
 from providers.wire.chat.whole import model_list
 from providers.wire.protocol import ClientProtocol, counting_at
 from providers.wire.responses import (
+    mender,
     outline,
     patch,
     request_in,
@@ -38,6 +39,7 @@ RESPONSES = ClientProtocol(
     carries=request_out.carries,
     tool_rules=patch.TOOL_RULES,
     has_late_system=True,
+    mender=mender.ResponsesMender,
     decoder=stream_in.ResponsesDecoder,
     fold=whole.fold,
     unfold=whole.unfold,

@@ -1,7 +1,5 @@
 """A Responses upstream's events, read as neutral events."""
 
-from collections import Counter
-from dataclasses import dataclass, field
 from typing import Any
 
 from providers.wire.conversation import Native
@@ -11,7 +9,7 @@ from providers.wire.events import NO_USAGE, Reason, Usage
 from providers.wire.json import Json, object_at, present, to_text
 
 PENDING = ("queued", "in_progress")
-_TERMINALS = ("response.completed", "response.incomplete", "response.failed", "response.cancelled", "response.done")
+TERMINALS = ("response.completed", "response.incomplete", "response.failed", "response.cancelled", "response.done")
 _REASONS: dict[object, Reason] = {
     "max_output_tokens": "length",
     "max_tokens": "length",
@@ -22,56 +20,32 @@ _REASONING_DELTAS = ("response.reasoning_summary_text.delta", "response.reasonin
 _MAY_BE_EMPTY = ("message", "reasoning", "mcp_list_tools")
 
 
-@dataclass(eq=False, slots=True)
-class _Item:
-    """What has been passed on of one output item. A call's item is also its key."""
-
-    kind: str
-    pieces: list[str] = field(default_factory=list)
-    commentary: bool = False
-    refused: bool = False
-    summary_index: object = None
-    opened: bool = False
-    done: bool = False
-
-    def rest_of(self, whole: str) -> str:
-        """What the deltas, if there were any, left out."""
-        streamed = "".join(self.pieces)
-        return whole[len(streamed) :] if whole.startswith(streamed) else ""
-
-
 class ResponsesDecoder(Decoder):
     def __init__(self, issuer: str, model: str) -> None:
         super().__init__(issuer, model)
-        self._items: list[_Item] = []
-        self._known: dict[object, _Item] = {}  # by id, call id and output index: no server gives all three always
-        self._created = False
+        self._commentary: set[int] = set()  # the output indexes of such messages
+        self._thought_at: tuple[object, object] = None, None  # the item and summary part of the last reasoning
+        self._created = self._has_reasoning_item = False
         self._job_status: str | None = None
 
     def feed(self, payload: Json) -> None:
         kind = payload.get("type")
         if kind == "response.output_text.delta":
-            message, piece = self._streamed("message", payload), payload["delta"] or ""
-            message.pieces.append(piece)
-            self.commentary(piece) if message.commentary else self.text(piece)
+            (self.commentary if payload["output_index"] in self._commentary else self.text)(payload["delta"])
         elif kind == "response.function_call_arguments.delta":
-            if (call := self._streamed("function_call", payload)).opened:
-                call.pieces.append(payload["delta"] or "")
-                self.arguments(call, payload["delta"])
+            self.arguments(payload["output_index"], payload["delta"])
         elif kind in _REASONING_DELTAS:
-            self._reasoning_delta(payload)
+            before, self._thought_at = self._thought_at, (payload["output_index"], payload.get("summary_index"))
+            is_next_part = before != self._thought_at and before[0] == self._thought_at[0]
+            self.reasoning("\n\n" + payload["delta"] if is_next_part else payload["delta"])
         elif kind == "response.refusal.delta":
-            self._streamed("message", payload).refused = True
             self.refusal(payload["delta"])
         elif kind in ("error", "response.error") or payload.get("error"):
             raise UpstreamError(payload)
-        elif kind == "response.output_item.added" and payload.get("item"):
-            self._added(payload["item"], payload.get("output_index"))
-        elif kind == "response.output_item.done" and (given := payload.get("item")):
-            item = self._find(given["type"], given.get("call_id"), given.get("id"), payload.get("output_index"))
-            self._finished(item, given)
-        elif isinstance(kind, dict | list):
-            raise Garbled("an event's type is not a name")
+        elif kind == "response.output_item.added":
+            self._added(payload["item"], payload["output_index"])
+        elif kind == "response.output_item.done":
+            self._finished(payload["item"], payload["output_index"])
         elif isinstance(response := payload.get("response"), dict):
             self._lifecycle(kind, response)
 
@@ -81,80 +55,34 @@ class ResponsesDecoder(Decoder):
             self.reason, self.native_reason = "other", self._job_status
             self.ending = self.complete = True
 
-    def _streamed(self, kind: str, delta: Json) -> _Item:
-        item = self._known.get(delta.get("item_id"))
-        return item if item and item.kind == kind else self._find(kind, delta.get("item_id"), delta.get("output_index"))
-
-    def _find(self, kind: str, *keys: object) -> _Item:
-        """The item that an event is about: the one it names, else the latest unfinished one, else a new one."""
-        for key in keys:
-            item = self._known.get(key)
-            if item and item.kind == kind and not item.done:
-                return item
-        latest = next((item for item in reversed(self._items) if item.kind == kind), None)
-        return latest if latest and not latest.done else self._new(kind, *keys)
-
-    def _new(self, kind: str, *keys: object) -> _Item:
-        item = _Item(kind)
-        self._items.append(item)
-        self._known.update((key, item) for key in keys if key not in (None, ""))
-        return item
-
-    def _added(self, given: Json, index: object) -> None:
-        item = self._new(given["type"], given.get("call_id"), given.get("id"), index)
-        item.commentary = given.get("phase") == "commentary"
-        if item.kind == "function_call":
-            if given.get("name"):
-                self._open_call(item, given)
-        elif item.kind not in _MAY_BE_EMPTY:
+    def _added(self, item: Json, index: int) -> None:
+        self._has_reasoning_item |= item["type"] == "reasoning"
+        if item.get("phase") == "commentary":
+            self._commentary.add(index)
+        if item["type"] == "function_call":
+            self.open_call(index, item["call_id"], item["name"])
+        elif item["type"] not in _MAY_BE_EMPTY:
             self.has_content = True
 
-    def _open_call(self, item: _Item, given: Json) -> None:
-        item.opened = True
-        self.open_call(item, given.get("call_id"), given["name"])
-
-    def _reasoning_delta(self, payload: Json) -> None:
-        item, piece = self._streamed("reasoning", payload), payload["delta"] or ""
-        if (index := payload.get("summary_index")) != item.summary_index:
-            item.summary_index, piece = index, f"\n\n{piece}" if item.pieces else piece
-        item.pieces.append(piece)
-        self.reasoning(piece)
-
-    def _finished(self, item: _Item, given: Json) -> None:
-        item.done = True
-        if item.kind == "message":
-            self._finished_message(item, given)
-        elif item.kind == "reasoning":
-            self._finished_reasoning(item, given)
-        elif item.kind in ("function_call", "custom_tool_call"):
-            if not item.opened:
-                self._open_call(item, given)
-            arguments = {"input": given["input"]} if given.get("input") is not None else given.get("arguments") or ""
-            self.arguments(item, item.rest_of(arguments if isinstance(arguments, str) else to_text(arguments)))
-            self.end_call(item)
-        elif item.kind not in _MAY_BE_EMPTY:
-            self.whole(Native(item.kind))
-        item.pieces.clear()
-
-    def _finished_message(self, item: _Item, given: Json) -> None:
-        content = given.get("content") or ()
-        parts = [{"text": content}] if isinstance(content, str) else content
-        rest = item.rest_of("".join(_texts(parts, "text")))
-        self.commentary(rest) if given.get("phase") == "commentary" else self.text(rest)
-        if not item.refused:
-            self.refusal("".join(_texts(parts, "refusal")))
-        if _texts(parts, "annotations"):
-            self.annotations.add("annotations")
-        self.end_text()
-
-    def _finished_reasoning(self, item: _Item, given: Json) -> None:
-        # Only the finished item has all of the encrypted content.
-        encrypted, in_full = given.get("encrypted_content"), "".join(_texts(given.get("content"), "text"))
-        summary = "\n\n".join(_texts(given.get("summary"), "text"))
-        self.reasoning(item.rest_of(summary or in_full))
-        if encrypted or (summary and not in_full):
-            state = present(id=given.get("id"), encrypted_content=encrypted or None)
-            self.end_reasoning(state, is_content=bool(encrypted))
+    def _finished(self, item: Json, index: int) -> None:
+        kind = item["type"]
+        if kind == "message":
+            if _any_has(item.get("content"), "annotations"):
+                self.annotations.add("annotations")
+            self.end_text()
+        elif kind == "reasoning":
+            encrypted = item.get("encrypted_content")  # only the finished item has all of it
+            if encrypted or (_any_has(item.get("summary"), "text") and not _any_has(item.get("content"), "text")):
+                state = present(id=item.get("id"), encrypted_content=encrypted or None)
+                self.end_reasoning(state, is_content=bool(encrypted))
+        elif kind == "function_call":
+            self.end_call(index)
+        elif kind == "custom_tool_call":
+            self.open_call(index, item["call_id"], item["name"])
+            self.arguments(index, to_text({"input": item["input"]}))
+            self.end_call(index)
+        elif kind not in _MAY_BE_EMPTY:
+            self.whole(Native(kind))
 
     def _lifecycle(self, kind: object, response: Json) -> None:
         if not self.id:
@@ -166,7 +94,7 @@ class ResponsesDecoder(Decoder):
             raise UpstreamError({"error": response["error"]})
         self._created |= kind == "response.created"
         status = response.get("status")
-        if kind in _TERMINALS:
+        if kind in TERMINALS:
             self._terminal(status if kind in ("response.completed", "response.done") else str(kind)[9:], response)
         elif status in PENDING and response.get("background") and not self._created:
             self._job_status = status
@@ -175,34 +103,19 @@ class ResponsesDecoder(Decoder):
         if status in ("failed", "cancelled", *PENDING):
             raise Garbled(f"the response ended with status {status!r}")
         self.ending = True
-        self._finish_items(response.get("output") or ())
         if status in ("completed", None):
             self.reason, self.native_reason = "stop", status
         else:
             self.native_reason = str((response.get("incomplete_details") or {}).get("reason") or status)
             self.reason = _REASONS.get(self.native_reason, "other")
         # Reasoning that the provider keeps to itself shows only as a bare item and a token count.
-        if self.usage.reasoning and any(item.kind == "reasoning" for item in self._items):
+        if self.usage.reasoning and self._has_reasoning_item:
             self.has_content = True
         self.complete, self.normal_end = True, status == "completed"
 
-    def _finish_items(self, output: Any) -> None:
-        """Takes from the final output whatever the events left out. Its ids need not be theirs."""
-        streamed: dict[str, list[_Item]] = {}
-        for item in self._items:
-            streamed.setdefault(item.kind, []).append(item)
-        seen: Counter[str] = Counter()
-        for given in output:
-            kind = given["type"]
-            same_kind, position = streamed.get(kind, ()), seen[kind]
-            seen[kind] += 1
-            item = same_kind[position] if position < len(same_kind) else self._new(kind)
-            if not item.done:
-                self._finished(item, given)
 
-
-def _texts(parts: Any, name: str) -> list[str]:
-    return [text for part in parts or () if (text := part.get(name))]
+def _any_has(parts: Any, name: str) -> bool:
+    return any(part.get(name) for part in parts or ())
 
 
 def read_usage(usage: Any) -> Usage:

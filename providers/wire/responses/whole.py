@@ -7,7 +7,7 @@ from providers.wire.errors import Garbled, UpstreamError
 from providers.wire.events import NO_USAGE, Finish, PartEnd, PartStart, Start
 from providers.wire.json import Json
 from providers.wire.responses.event_builder import GROWING, EventBuilder
-from providers.wire.responses.stream_in import PENDING, ResponsesDecoder
+from providers.wire.responses.stream_in import PENDING
 from providers.wire.responses.stream_out import ResponsesEncoder
 
 _TERMINALS = {"completed": "completed", None: "completed", "failed": "failed", "cancelled": "failed"}
@@ -49,19 +49,7 @@ def _can_grow(parts: object) -> bool:
 
 def fold(events: Sequence[Json]) -> Json:
     response: Json = next(event["response"] for event in reversed(events) if isinstance(event.get("response"), dict))
-    if response.get("output") or response.get("status") in PENDING:
-        return response
-    # The ChatGPT backend leaves the output out of its final event.
-    finished = [event["item"] for event in events if event.get("type") == "response.output_item.done"]
-    return response | {"output": finished or _from_deltas(events)}
-
-
-def _from_deltas(events: Sequence[Json]) -> list[Json]:
-    decoder, encoder = ResponsesDecoder("", ""), ResponsesEncoder(Conversation(()))
-    for event in events:
-        decoder.feed(event)
-    decoder.close()
-    return list(encoder.encode(decoder.events)[-1]["response"]["output"])
+    return response
 
 
 def output_of(parts: Sequence[Part]) -> list[Json]:

@@ -1,0 +1,207 @@
+"""Makes the chunks of Chat's many servers into those that OpenAI sends."""
+
+import secrets
+import time
+from typing import Any
+
+from providers.wire.chat.call_mender import CallMender
+from providers.wire.chat.stream_in import REASONS, is_flat_error
+from providers.wire.conversation import Reasoning, Text, ToolCall
+from providers.wire.decoder import Decoder
+from providers.wire.json import Json, object_at
+from providers.wire.markup import Markup, Piece
+from providers.wire.mender import Asked, Mender
+
+CHUNK = "chat.completion.chunk"
+_OTHER_COUNTS = {
+    "prompt_tokens": ("input_tokens", "promptTokens", "inputTokens"),
+    "completion_tokens": ("output_tokens", "completionTokens", "outputTokens"),
+}
+
+
+class _Choice:
+    def __init__(self, index: int, markup: Markup | None, calls: CallMender) -> None:
+        self.index, self.markup, self.calls = index, markup, calls
+        self.has_role = self.has_text = False
+
+
+class ChatMender(Mender):
+    def __init__(self, decoder: Decoder, asked: Asked) -> None:
+        super().__init__(decoder, asked)
+        self._head: Json = {}
+        self._choices: dict[int, _Choice] = {}
+        # Set while the first choice is in the middle of its text, and chunks like the last need no mending.
+        self._steady: tuple[object, int, Markup | None] | None = None
+
+    def feed(self, payload: Json) -> list[Json] | None:
+        if steady := self._steady:
+            try:
+                (choice,) = payload["choices"]
+                delta = choice["delta"]
+                text = delta["content"]
+                is_plain = len(delta) == 1 and not choice["index"] and choice.get("finish_reason") is None
+                is_plain = is_plain and payload["id"] == steady[0] and len(payload) + len(choice) == steady[1]
+            except (LookupError, TypeError, ValueError):
+                is_plain = False
+            is_plain = is_plain and type(text) is str and not payload.get("usage") and "error" not in payload
+            if is_plain and (steady[2] is None or steady[2].passes(text)):
+                self.decoder.text(text)
+                return None
+        self._steady = None
+        return super().feed(payload)
+
+    def mend(self, payload: Json) -> None:
+        choices = payload.get("choices")
+        if payload.get("error") or (not choices and is_flat_error(payload)):
+            return self.emit(payload)
+        if choices:
+            self._mend_head(payload)
+            for choice in choices:
+                if choice.get("usage") and not payload.get("usage"):  # Moonshot's
+                    self.put(payload, "usage", choice["usage"])
+                self._mend_choice(choice)
+        elif payload.get("usage"):
+            self._mend_head(payload)
+        elif choices is None and not payload.get("id") and "x_groq" not in payload:
+            return None  # a sign of life, or a server's own report
+        self.fill(payload, choices=[])
+        if usage := payload.get("usage"):
+            self._mend_usage(usage)
+        self.emit(payload)
+        if choices and not (self._changed or usage or self.decoder.ending or "x_groq" in payload):
+            self._note_steady(payload, choices[0])
+        return None
+
+    def flush(self) -> None:
+        for state in self._choices.values():
+            delta: Json = {}
+            self._end(state, delta)
+            if delta:
+                self.emit(self._head | {"choices": [{"index": state.index, "delta": delta, "finish_reason": None}]})
+
+    def _note_steady(self, payload: Json, choice: Json) -> None:
+        if choice["index"] == 0 and choice["delta"].get("content") and "usage" not in choice:
+            self._steady = payload["id"], len(payload) + len(choice), self._choices[0].markup
+
+    def _mend_head(self, payload: Json) -> None:
+        if not self._head:
+            self._head = {
+                "id": str(payload.get("id") or f"chatcmpl-{secrets.token_hex(12)}"),
+                "object": CHUNK,
+                "created": payload["created"] if type(payload.get("created")) is int else int(time.time()),
+                "model": payload.get("model") or self.decoder.model,
+            }
+        for name, value in self._head.items():
+            if name in ("id", "object") or type(payload.get(name)) is not type(value):
+                self.put(payload, name, value)
+
+    def _mend_choice(self, choice: Json) -> None:
+        delta = choice.get("delta")
+        state = self._state_of(choice, delta or {})
+        self.put(choice, "index", state.index)
+        if not delta:
+            # A message in place of a delta is the reply, unless it only sums up what has been streamed.
+            whole = choice.get("message") or ({"content": choice["text"]} if choice.get("text") else {})
+            self.put(choice, "delta", {} if state.has_text or state.calls else dict(whole))
+            delta = choice["delta"]
+        if state.has_role:
+            self.drop(delta, "role")  # the SDK would join the repeats into one word
+        else:
+            self.put(delta, "role", "assistant")
+            state.has_role = True
+        if isinstance(delta.get("content"), list | dict):
+            self._flatten(delta)
+        if delta.get("function_call") and self.asked.has_tools and not delta.get("tool_calls"):
+            self.put(delta, "tool_calls", [{"function": delta.pop("function_call")}])
+        self._mend_content(state, delta)
+        if (reason := choice.get("finish_reason")) in (None, "", "null"):
+            self.put(choice, "finish_reason", None)
+        else:
+            self._end(state, delta, is_cut=REASONS.get(reason.lower()) == "length")
+            self._mend_reason(state, choice, reason)
+
+    def _state_of(self, choice: Json, delta: Json) -> _Choice:
+        index = int(choice.get("index") or 0)
+        # Where one choice was asked for, some servers number their chunks, or give the calls a choice of their own.
+        is_alternative = self.is_whole and self._choices and delta.get("content")
+        if index not in self._choices and self.asked.choices == 1 and not is_alternative:
+            index = 0
+        if index not in self._choices:
+            self._choices[index] = _Choice(index, self.asked.markup(), CallMender())
+        return self._choices[index]
+
+    def _flatten(self, delta: Json) -> None:
+        """Makes text of content that came as a list of parts, as Mistral's does when it reasons."""
+        parts = delta["content"] if isinstance(delta["content"], list) else [delta["content"]]
+        if any(part.get("type") == "reference" for part in parts):
+            self.decoder.annotations.add("citations")
+        self.put(delta, "content", _text_of([part for part in parts if part.get("type") in ("text", "output_text")]))
+        if thought := "".join(_text_of(part.get("thinking") or part.get("summary")) for part in parts):
+            self.put(delta, "reasoning_content", thought)
+
+    def _mend_content(self, state: _Choice, delta: Json) -> None:
+        text, calls, markup = delta.get("content"), delta.get("tool_calls"), state.markup
+        state.has_text |= bool(text)
+        mended: list[Json] = []
+        if markup and text and not markup.passes(text):
+            pieces = self.split(markup, text)
+            if pieces != [Text(text)]:
+                self.put(delta, "content", "")
+                mended += self._write(state, delta, pieces)
+        if calls:
+            if markup:
+                mended += self._write(state, delta, self.split(markup, None))
+            for call in calls if isinstance(calls, list) else (calls,):
+                mended += state.calls.mend(self, call)
+            self._put_calls(delta, mended)
+
+    def _end(self, state: _Choice, delta: Json, *, is_cut: bool = False) -> None:
+        calls = self._write(state, delta, self.split(state.markup, None)) if state.markup else []
+        if calls := calls + state.calls.end(self, is_cut=is_cut):
+            self._put_calls(delta, [*(delta.get("tool_calls") or ()), *calls])
+
+    def _put_calls(self, delta: Json, deltas: list[Json]) -> None:
+        """Gives a chunk one delta for each call, as the SDK takes those of a first chunk for separate calls."""
+        joined: dict[int, Json] = {}
+        for one in deltas:
+            if (first := joined.setdefault(one["index"], one)) is not one:
+                for name, piece in one["function"].items():
+                    self.put(first["function"], name, (first["function"].get(name) or "") + (piece or ""))
+        self.put(delta, "tool_calls", list(joined.values())) if joined else self.drop(delta, "tool_calls")
+
+    def _write(self, state: _Choice, delta: Json, pieces: list[Piece]) -> list[Json]:
+        """Adds text and reasoning to a delta, and returns the calls."""
+        calls = []
+        for piece in pieces:
+            if isinstance(piece, ToolCall):
+                calls += state.calls.written(self, piece)
+            else:
+                field = "reasoning_content" if type(piece) is Reasoning else "content"
+                self.put(delta, field, (delta.get(field) or "") + piece.text)
+        return calls
+
+    def _mend_reason(self, state: _Choice, choice: Json, given: str) -> None:
+        reason = REASONS.get(given.lower(), given)
+        if given == "function_call" and not self.asked.has_tools:
+            return
+        # OpenAI itself says "stop" after a call that the request named.
+        if reason in ("stop", "tool_calls") and not (given == "stop" and self.asked.names_tool):
+            reason = "tool_calls" if state.calls else "stop"
+        self.made_terminal |= reason != given
+        self.put(choice, "finish_reason", reason)
+
+    def _mend_usage(self, usage: Any) -> None:
+        if not isinstance(usage, dict):
+            return
+        for name, others in _OTHER_COUNTS.items():
+            if not usage.get(name) and (other := next(filter(None, map(usage.get, others)), None)):
+                self.put(usage, name, other)
+                if details := object_at(usage, f"{others[0]}_details"):
+                    self.fill(usage, **{f"{name}_details": details})
+        counts = [usage.get(name) for name in _OTHER_COUNTS]
+        if all(type(count) is int for count in counts):
+            self.fill(usage, total_tokens=sum(filter(None, counts)))
+
+
+def _text_of(value: Any) -> str:
+    return value if isinstance(value, str) else "".join(part.get("text") or "" for part in value or ())

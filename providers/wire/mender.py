@@ -1,0 +1,139 @@
+"""The half of a mender that all protocols share. A mender makes an upstream's events valid in their own protocol.
+
+It stands between the framer and the decoder, so the decoder and a client of the same protocol both get strict events.
+
+- A protocol's `mend` takes one event and calls `emit` for each that should stand in its place: none, itself, or more.
+- It corrects an event in place with `put` and `fill`, which note the change. Fields that it does not know stay.
+- An event that needed nothing is relayed as the upstream's own bytes.
+"""
+
+import secrets
+from collections.abc import Callable
+from typing import Any
+
+import msgspec
+
+from providers.wire.arguments import Arguments
+from providers.wire.decoder import Decoder
+from providers.wire.json import Json, parse_object, to_text
+from providers.wire.markup import Markup, Piece
+from providers.wire.written_calls import Tools
+
+
+class Asked(msgspec.Struct, frozen=True):
+    """What a mender must know of the request."""
+
+    choices: int | None = None
+    has_tools: bool = False
+    names_tool: bool = False  # its `tool_choice` does
+    wants_json: bool = False
+    text_tools: Tools = {}  # those whose calls are read from the text
+    is_think_tag: Callable[[str], bool] | None = None
+    note: Callable[[str], None] | None = None
+
+    def markup(self) -> Markup | None:
+        if self.is_think_tag or self.wants_json or self.text_tools:
+            return Markup(self.is_think_tag, self.wants_json, self.text_tools)
+        return None
+
+
+class Call:
+    """One tool call. If it may only repeat an `earlier` one, it is kept from the client until that is known."""
+
+    def __init__(self, call_id: str, name: str, earlier: "Call | None") -> None:
+        self.id, self.name, self.earlier = call_id, name, earlier
+        self.arguments = Arguments(hold=earlier is not None)
+
+    def is_repeat(self) -> bool:
+        """Whether a call that has ended says nothing new."""
+        if self.earlier is None:
+            return False
+        given = parse_object(self.arguments.text)
+        return given is not None and given in ({}, parse_object(self.earlier.arguments.text))
+
+
+class Mender:
+    """By itself it mends nothing, which suits a protocol that only its maker serves."""
+
+    def __init__(self, decoder: Decoder, asked: Asked) -> None:
+        self.decoder, self.asked = decoder, asked
+        self.is_whole = False  # the events are those of an unfolded reply
+        self.holds_text = False
+        self.made_terminal = False  # so it is not the upstream's own, and cannot make an empty turn valid
+        self._changed = False
+        self._emitted: list[Json] = []
+        self._calls: dict[str, Call] = {}  # by id
+        self._written: dict[str, Call] = {}  # those read from the text, by name
+
+    def feed(self, payload: Json) -> list[Json] | None:
+        """Mends and decodes one event. Returns the events that take its place, or None if it stands as it came."""
+        self._changed = False
+        emitted: list[Json] = []
+        self._emitted = emitted
+        self.mend(payload)
+        return emitted if self._changed or len(emitted) != 1 or emitted[0] is not payload else None
+
+    def done(self) -> list[Json]:
+        """Notes a `[DONE]` line, or the end of a whole body. Returns the events that were still held."""
+        self._emitted = []
+        self.flush()
+        self.decoder.done()
+        return self._emitted
+
+    def mend(self, payload: Json) -> None:
+        self.emit(payload)
+
+    def flush(self) -> None:
+        """Emits what is held, if the protocol lets a reply end here."""
+
+    def emit(self, payload: Json, *, decode: bool = True) -> None:
+        if decode:
+            self.decoder.feed(payload)
+        self._emitted.append(payload)
+
+    def put(self, holder: Json, name: str, value: object) -> None:
+        if holder.get(name) != value:
+            holder[name], self._changed = value, True
+
+    def fill(self, holder: Json, **defaults: object) -> None:
+        for name, value in defaults.items():
+            if holder.get(name) is None:
+                holder[name], self._changed = value, True
+
+    def drop(self, holder: Json, name: str) -> None:
+        if holder.get(name) is not None:
+            del holder[name]
+            self._changed = True
+
+    def split(self, markup: Markup, text: str | None) -> list[Piece]:
+        """The pieces of some text, or with None those that its end sets free."""
+        before = markup.held_size
+        pieces = markup.end(may_call=len(self._calls) == 0) if text is None else markup.feed(text)
+        self.decoder.size += markup.held_size - before
+        self.holds_text = markup.held_size > 0 and not (text or "").isspace()
+        while markup.found and self.asked.note:
+            self.asked.note(markup.found.pop())
+        return pieces
+
+    def new_call(self, given_id: object, name: str, *, written: bool = False) -> Call:
+        """A call with an id of its own. The upstream's is kept, unless it gave none or has used it before."""
+        call_id = str(given_id or "")
+        earlier = self._calls.get(call_id) or (None if written else self._written.get(name))
+        if not call_id or call_id in self._calls:
+            call_id = f"call_{secrets.token_hex(12)}"
+        call = self._calls[call_id] = Call(call_id, name, earlier if earlier and earlier.name == name else None)
+        self.decoder.size += len(call_id) + len(name)
+        if written:
+            self._written[name] = call
+        return call
+
+    def arguments(self, call: Call, piece: Any) -> str:
+        """What to pass on of a piece of a call's arguments, which a server may have sent as an object."""
+        before = call.arguments.held_size
+        passed = call.arguments.add(piece if isinstance(piece, str) else "" if piece is None else to_text(piece))
+        self.decoder.size += call.arguments.held_size - before
+        return passed
+
+    def last_arguments(self, call: Call) -> str:
+        self.decoder.size -= call.arguments.held_size
+        return call.arguments.end()

@@ -1,0 +1,179 @@
+"""Makes the events of servers that imitate Responses into those that OpenAI sends.
+
+A Responses stream says everything several times: in deltas, when a part is done, when its item is done, and in the
+final response. Servers leave out any of these, and clients go by any. So each is completed from the others.
+"""
+
+from collections import Counter
+from typing import Any
+
+from providers.wire.decoder import Decoder
+from providers.wire.errors import Garbled
+from providers.wire.json import Json
+from providers.wire.mender import Asked
+from providers.wire.responses.event_builder import GROWING, new_response
+from providers.wire.responses.ids import make_id
+from providers.wire.responses.item_mender import ITEM_OF, Item, OutputMender
+from providers.wire.responses.stream_in import PENDING, TERMINALS
+
+# For each event about growing text: the type of its part, and its step.
+_TEXT_EVENTS = {f"{g.text_event}.{step}": (kind, step) for kind, g in GROWING.items() for step in ("delta", "done")}
+_TEXT_EVENTS |= {f"response.reasoning.{step}": ("reasoning_text", step) for step in ("delta", "done")}
+_PART_EVENTS = {f"{g.part_event}.{step}" for g in GROWING.values() if g.part_event for step in ("added", "done")}
+
+
+class ResponsesMender(OutputMender):
+    def __init__(self, decoder: Decoder, asked: Asked) -> None:
+        super().__init__(decoder, asked)
+        self.markup = asked.markup()
+        self.output = []
+        self.output_differs = False
+        self._items: list[Item] = []  # the upstream's
+        self._known: dict[object, Item] = {}  # by id, call id and output index: no server gives all three always
+        self._latest: dict[str, Item] = {}  # of each type
+        self._response: Json | None = None
+        self._payload: Json = {}  # the event being mended
+        self._sequence = 0  # of the next event
+        self._renumbering = self._has_ended = False
+        self._steady: tuple[object, object, object, list[str]] | None = None  # the place of the last plain text delta
+
+    def feed(self, payload: Json) -> list[Json] | None:
+        if (steady := self._steady) and payload.get("type") == "response.output_text.delta":
+            try:
+                text, sequence = payload["delta"], payload["sequence_number"] + 1
+                is_plain = payload["item_id"] == steady[0] and payload["output_index"] == steady[1]
+                is_plain = is_plain and payload["content_index"] == steady[2] and type(text) is str
+            except (LookupError, TypeError):
+                is_plain = False
+            if is_plain and (self.markup is None or self.markup.passes(text)):
+                self._sequence = sequence
+                steady[3].append(text)
+                self.decoder.text(text)
+                return None
+        self._steady, self._payload = None, payload
+        return super().feed(payload)
+
+    def emit(self, payload: Json, *, decode: bool = True) -> None:
+        given = payload.get("sequence_number")
+        self._renumbering |= payload is not self._payload or type(given) is not int
+        if self._renumbering:
+            self.put(payload, "sequence_number", self._sequence)
+        self._sequence = payload["sequence_number"] + 1
+        super().emit(payload, decode=decode)
+
+    def mend(self, payload: Json) -> None:
+        kind, response = payload.get("type"), payload.get("response")
+        if isinstance(kind, dict | list):
+            raise Garbled("an event's type is not a name")
+        if payload.get("error") or not str(kind).startswith("response.") or kind == "response.error":
+            return self.emit(payload)
+        if isinstance(response, dict):
+            return self._lifecycle(payload, response)
+        self._open_response({})
+        index = payload.get("output_index")
+        if kind in _TEXT_EVENTS:
+            self._text_event(payload, *_TEXT_EVENTS[kind])
+        elif kind in _PART_EVENTS and (part := payload.get("part") or {}).get("type") in ITEM_OF:
+            item = self._find(ITEM_OF[part["type"]], payload.get("item_id"), index)
+            item.part_event(self, part, payload)
+        elif kind in ("response.output_item.added", "response.output_item.done"):
+            if given := payload.get("item"):
+                self._item_event(payload, given, index)
+        else:
+            if (about := self._known.get(payload.get("item_id")) or self._known.get(index)) and about.index is not None:
+                self.put(payload, "output_index", about.index)
+            self.emit(payload)
+        return None
+
+    def _text_event(self, payload: Json, kind: str, step: str) -> None:
+        item = self._find(ITEM_OF[kind], payload.get("item_id"), payload.get("output_index"))
+        if step == "done":
+            return item.text_done(self, kind, payload)
+        part = item.delta(self, kind, payload)
+        if part and kind == "output_text" and not (self._changed or self._renumbering or item.is_commentary):
+            self._steady = (item.given["id"], item.index, part.position, part.received) if part.sent is None else None
+        return None
+
+    def _item_event(self, payload: Json, given: Json, index: object) -> None:
+        kind, keys = given["type"], (given.get("id"), given.get("call_id"), index)
+        if payload["type"].endswith("added"):
+            item = self._known.get(given.get("id"))
+            if not (
+                item and item.kind == kind and item.given.get("call_id") == given.get("call_id") and not item.final
+            ):
+                self._new(kind, *keys).start(self, given, payload)
+        else:
+            item = self._known.get(given.get("id"))
+            if not (item and item.final and item.final == given):
+                self._find(kind, *keys, open_only=True).end(self, given, payload)
+
+    def _find(self, kind: str, *keys: object, open_only: bool = False) -> Item:
+        """The item that an event is about: the one it names, else the latest unfinished one, else a new one."""
+        for key in keys:
+            item = self._known.get(key)
+            if item and item.kind == kind and not (item.final and (open_only or key != keys[0])):
+                return item
+        latest = self._latest.get(kind)
+        item = latest if latest and not latest.final else self._new(kind, *keys)
+        if not item.given and isinstance(keys[0], str):
+            item.suggested_id = keys[0]
+        return item
+
+    def _new(self, kind: str, *keys: object) -> Item:
+        item = self._latest[kind] = Item(kind)
+        self._items.append(item)
+        self._known.update((key, item) for key in keys if key not in (None, ""))
+        return item
+
+    def _lifecycle(self, payload: Json, response: Json) -> None:
+        kind, status = payload["type"], response.get("status")
+        if kind == "response.created":
+            if self._response is not None:
+                if self._items and response.get("id") != self._response["id"]:
+                    raise Garbled("a second response began inside the reply")
+                return None
+            self._response = response
+        elif not (status in PENDING and response.get("background")):
+            self._open_response(response)
+        ends = kind in TERMINALS and not response.get("error") and status not in ("failed", "cancelled", *PENDING)
+        if ends and kind not in ("response.failed", "response.cancelled"):
+            if self._has_ended:
+                return self.decoder.feed(payload)  # for its usage
+            self._terminal(payload, response)
+        known = self._response or {}
+        self.fill(response, id=known.get("id") or make_id("resp"), object="response", output=[])
+        return self.emit(payload)
+
+    def _open_response(self, given: Json) -> None:
+        if self._response is None:
+            self._response = new_response(given.get("id") or make_id("resp"), given.get("model") or self.decoder.model)
+            self.emit({"type": "response.created", "response": self._response}, decode=False)
+
+    def _terminal(self, payload: Json, response: Json) -> None:
+        self._has_ended = True
+        self.made_terminal = response.get("status") is None
+        self.fill(response, status="incomplete" if payload["type"] == "response.incomplete" else "completed")
+        status = "completed" if response["status"] == "completed" else "incomplete"
+        if payload["type"] != "response.incomplete":
+            self.put(payload, "type", f"response.{status}")
+        output = response.get("output") or ()
+        self._end_items(output, status)
+        if self.output_differs or len(output) < len(self.output):
+            self.put(response, "output", [item.final for item in self.output])
+
+    def _end_items(self, output: Any, status: str) -> None:
+        """Takes from the final output whatever the events left out. Its ids need not be theirs."""
+        streamed: dict[str, list[Item]] = {}
+        for item in self._items:
+            streamed.setdefault(item.kind, []).append(item)
+        seen: Counter[str] = Counter()
+        for given in output:
+            kind = given["type"]
+            same_kind, position = streamed.get(kind, ()), seen[kind]
+            seen[kind] += 1
+            item = same_kind[position] if position < len(same_kind) else self._new(kind)
+            if not item.final:
+                item.end(self, given)
+        for item in [*self._items, *self.output]:
+            if not item.final:
+                item.end(self, item.given | {"type": item.kind, "status": status})
