@@ -80,6 +80,12 @@ class Combo(models.Model):
         help_text="When a reply breaks the request's JSON schema, send it back with this message and ask again. "
         "{error_message} and {output_content} are filled in. Empty means that an invalid reply is an error at once.",
     )
+    continuation_prompt = models.TextField(
+        blank=True,
+        default="",
+        help_text="A user message to append when a conversation ends with an assistant message, as when agents hand "
+        "a transcript to one another. Empty means that such a request is refused.",
+    )
     attempt_overrides = models.JSONField(
         default=list,
         blank=True,

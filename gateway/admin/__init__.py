@@ -13,5 +13,6 @@ from gateway.admin.staff import (
 from gateway.admin.traffic import (
     holds,  # noqa: F401
     log,  # noqa: F401
+    repairs,  # noqa: F401
     usage,  # noqa: F401
 )

@@ -29,6 +29,7 @@ _GROUPS: dict[str, list[Link]] = {
         _list("Daily usage", "payments", "evidence.dailyusage"),
         _list("Cooldowns", "ac_unit", "providers.cooldown"),
         _list("Lockouts", "lock_clock", "providers.lockout"),
+        _list("Learned repairs", "build", "providers.learnedrepair"),
     ],
     "Merge probes": [
         _list("Evidence", "fact_check", "evidence.proberesult"),

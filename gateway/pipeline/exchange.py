@@ -109,7 +109,9 @@ class Exchange:
         options = incoming.body.pop("turnout", None)
         if self.protocol is RESPONSES:
             await self._expand(incoming)
-        request = Request.read(self.protocol, incoming.body, incoming.stream, incoming.headers)
+        request = Request.read(
+            self.protocol, incoming.body, incoming.stream, incoming.headers, route.settings.continuation_prompt
+        )
         request.adjusted += incoming.adjusted
         if request.outline.temperature == 0 and not request.stream:
             forwarded = tuple(incoming.headers.get(name) for name in FORWARDED_HEADERS)

@@ -34,19 +34,28 @@ class Request:
 
     @classmethod
     def read(
-        cls, protocol: ClientProtocol, body: Json, stream: bool, headers: Mapping[str, str] | None = None
+        cls,
+        protocol: ClientProtocol,
+        body: Json,
+        stream: bool,
+        headers: Mapping[str, str] | None = None,
+        continuation: str = "",
     ) -> "Request":
-        """Refuses a conversation that does not end with the caller's turn."""
+        """Refuses a conversation that does not end with the caller's turn, unless `continuation` is to be that."""
         for name in _COUNTS:
             if type(count := body.get(name)) is float and count.is_integer():  # JSON has one kind of number
                 body[name] = int(count)
         adjusted: list[str] = []
         protocol.tidy(body, adjusted)
         outline = protocol.outline(body)
+        if outline.prefill and continuation:
+            body.update(protocol.append_exchange(body, "", continuation))  # with no output, the prompt goes alone
+            adjusted.append("appended the continuation prompt")
+            outline = protocol.outline(body)
         if outline.prefill:
             raise InvalidRequest(
                 f"The conversation ends with an assistant message (a prefill) at `{outline.prefill}`. "
-                "It must end with a user message or a tool result."
+                "It must end with a user message or a tool result, unless its combo has a `continuation_prompt`."
             )
         return cls(protocol, body, stream, outline, headers or {}, adjusted=list(dict.fromkeys(adjusted)))
 

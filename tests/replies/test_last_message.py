@@ -66,3 +66,13 @@ def test_each_refusal_names_its_place(sdk, complaint):
     assert "'tide' more than once" in complaint(tools=[TOOL[protocol], other])
     assert "'wind'" in complaint(tools=[TOOL[protocol]], **NAMES_WIND[protocol])
     assert "declares none" in complaint(**DEMANDS_A_TOOL[protocol])
+
+
+def test_a_continuation_prompt_follows_a_final_assistant_message_and_no_other(gateway, upstream, sdk, complaint):
+    ending_in_assistant = history(sdk.protocol, "user", "assistant")
+    assert "`continuation_prompt`" in complaint(**ending_in_assistant)
+    gateway.route(upstream, continuation_prompt="Go {on}.")
+    assert "appended the continuation prompt" in sdk.post("smart", **ending_in_assistant).headers["x-turnout-adjusted"]
+    sdk.post("smart", **history(sdk.protocol, "user"))
+    continued, plain = ([(m["role"], m["content"]) for m in request.json["messages"]] for request in upstream.requests)
+    assert (continued, plain) == ([("user", "Hi"), ("assistant", "Hi"), ("user", "Go {on}.")], [("user", "Hi")])

@@ -49,11 +49,18 @@ class ComboForm(forms.ModelForm[Combo]):
                 {"rows": 3, "placeholder": "For example: That was not valid: {error_message}. Answer again."}
             ),
             "attempt_overrides": widgets.UnfoldAdminTextareaWidget({"rows": 2}),
+            "continuation_prompt": widgets.UnfoldAdminTextareaWidget({"rows": 2, "placeholder": "For example: Go on."}),
         }
 
+    def clean_continuation_prompt(self) -> str:
+        return _with_newlines(self.cleaned_data["continuation_prompt"])
+
     def clean_reask_template(self) -> str:
-        template: str = self.cleaned_data["reask_template"]
-        return template.replace("\r\n", "\n")  # as browsers send every line break
+        return _with_newlines(self.cleaned_data["reask_template"])
+
+
+def _with_newlines(text: str) -> str:
+    return text.replace("\r\n", "\n")  # as browsers send every line break
 
 
 @admin.register(Combo)
@@ -68,6 +75,7 @@ class ComboPage(ProtectedDeleteMixin):
         _tab("Streams and timeouts", ["delivery", "first_token_timeout", "idle_timeout", "timeout"]),
         _tab("Empty turns", ["retry_empty"], _EMPTY),
         _tab("Structured output", ["reask_template", "attempt_overrides"], _REASK),
+        _tab("Last message", ["continuation_prompt"]),
     ]
     inlines = [TargetInline]
     change_form_template = "turnout/combo.html"

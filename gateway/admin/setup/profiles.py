@@ -9,6 +9,7 @@ from django.urls import URLPattern
 
 from evidence.probes.adoption import withdraw
 from gateway.admin.setup import quirks
+from gateway.admin.traffic import repairs
 from providers.models import Limited, ModelProfile
 from providers.pages import Page, clipped
 
@@ -56,13 +57,17 @@ class ModelProfilePage(Page):
         ),
     ]
     viewer_fields = ["connection", "name", *_FACTS, *_PRICES, *Limited.LIMITS, "quirks"]
-    change_form_outer_before_template = "turnout/adopted.html"
+    change_form_outer_before_template = "turnout/profile.html"
     list_display = ["name", "connection", "context_window", "input_price", "output_price", "own_quirks"]
     list_select_related = ["connection"]
     search_fields = ["name", "connection__name"]
 
     def get_urls(self) -> list[URLPattern]:
         return [self.button_url(self.withdraw_view, "providers.change_modelprofile"), *super().get_urls()]
+
+    def render_change_form(self, request: HttpRequest, context: dict[str, Any], **options: Any) -> Any:
+        context |= repairs.card_context(request, options.get("obj"))
+        return super().render_change_form(request, context, **options)
 
     def withdraw_view(self, request: HttpRequest, profile: ModelProfile) -> HttpResponse:
         if profile.adopted_merge is not None:

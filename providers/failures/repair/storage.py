@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 
 import msgspec
 from django.db import transaction
+from django.db.models import QuerySet
 from django.utils import timezone
 
 from providers.failures.repair.learned import Learned, Place
@@ -21,6 +22,19 @@ def repair_in(row: LearnedRepair) -> Repair:
     repair = msgspec.convert(row.repair, Repair)
     repair.applied_to(Quirks())
     return repair
+
+
+def in_force() -> QuerySet[LearnedRepair]:
+    return LearnedRepair.objects.exclude(expires_at__lt=timezone.now())
+
+
+def described(row: LearnedRepair) -> str:
+    """A stored repair in words, for the operator."""
+    try:
+        repair = repair_in(row)
+    except (msgspec.ValidationError, TypeError):
+        return "not readable by this version, and not in use"
+    return f"{repair}, in requests with {' and '.join(repair.beside)}" if repair.beside else str(repair)
 
 
 def load_repairs() -> dict[Place, Learned]:

@@ -17,7 +17,7 @@ _LIMIT_FIELDS = ("max_tokens", "max_completion_tokens")
 
 def append_exchange(body: Json, output: str, prompt: str) -> Json:
     exchange = [{"role": "assistant", "content": output}, {"role": "user", "content": prompt}]
-    return body | {"messages": body["messages"] + exchange}
+    return body | {"messages": body["messages"] + (exchange if output else exchange[1:])}
 
 
 def forward(body: Json, cached_reasoning: CachedReasoning, destination: Destination) -> Json:

@@ -34,7 +34,7 @@ def count_request(body: Json, model: str) -> tuple[str, Json]:
 
 def append_exchange(body: Json, output: str, prompt: str) -> Json:
     exchange = [{"role": "model", "parts": [{"text": output}]}, {"role": "user", "parts": [{"text": prompt}]}]
-    return body | {"contents": listed(body["contents"]) + exchange}
+    return body | {"contents": listed(body["contents"]) + (exchange if output else exchange[1:])}
 
 
 def override_sampling(body: Json, settings: Json) -> Json:

@@ -21,7 +21,8 @@ def message(role: str, content: str | list[Json]) -> Json:
 
 
 def append_exchange(body: Json, output: str, prompt: str) -> Json:
-    return body | {"input": [*items_of(body), message("assistant", output), message("user", prompt)]}
+    exchange = [message("assistant", output), message("user", prompt)]
+    return body | {"input": items_of(body) + (exchange if output else exchange[1:])}
 
 
 def forward(body: Json, cached_reasoning: CachedReasoning, destination: Destination) -> Json:
