@@ -12,7 +12,8 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from django.conf import settings
-from django.db.models import F
+from django.db import connection
+from django.db.models import F, Model
 from django.utils.crypto import salted_hmac
 
 from gateway.conversations.models import StoredPiece
@@ -27,6 +28,16 @@ class _Draft(NamedTuple):
     key: str
     value: bytes = b""
     links: Sequence[str] = ()
+
+
+class _Row(NamedTuple):
+    digest: str
+    key: str
+    id_hash: str
+    encrypted: str
+    links: str
+    uses: int
+    size: int
 
 
 class Drafts:
@@ -53,7 +64,7 @@ class Drafts:
             stored = {digest for (digest,) in rows_with("digest", wanted, "digest")}
             _count({digest: wanted[digest] for digest in stored})
             rows = [self._row(digest, uses) for digest, uses in wanted.items() if digest not in stored]
-            StoredPiece.objects.bulk_create(rows, _AT_A_TIME)
+            insert(StoredPiece, rows)
             for row in rows:
                 sizes[row.key] += row.size
             wanted = Counter(link for row in rows for link in row.links.split())
@@ -64,10 +75,10 @@ class Drafts:
         self._drafts[digest] = draft
         return digest
 
-    def _row(self, digest: str, uses: int) -> StoredPiece:
+    def _row(self, digest: str, uses: int) -> _Row:
         key, value, members = self._drafts[digest]
         encrypted, id_hash, links = encrypt(value) if value else "", self._id_hash_of(value), " ".join(members)
-        return StoredPiece(None, digest, key, id_hash, encrypted, links, uses, len(encrypted) + len(links) + ROW_BYTES)
+        return _Row(digest, key, id_hash, encrypted, links, uses, len(encrypted) + len(links) + ROW_BYTES)
 
 
 def release(links: Iterable[str], sizes: Counter[str]) -> None:
@@ -103,6 +114,14 @@ def rows_with(column: str, wanted: Iterable[str], *columns: str) -> Iterator[tup
     """Some columns of the pieces whose `column` has one of the wanted values."""
     for batch in _batches(wanted):
         yield from StoredPiece.objects.filter(**{f"{column}__in": batch}).values_list(*columns)
+
+
+def insert(model: type[Model], rows: Sequence[NamedTuple]) -> None:
+    """Inserts rows whose fields are named after columns. The ORM would double the CPU that storing a response takes."""
+    if rows:
+        columns, slots = ", ".join(f'"{name}"' for name in rows[0]._fields), ", ".join(["%s"] * len(rows[0]))
+        with connection.cursor() as cursor:
+            cursor.executemany(f"INSERT INTO {model._meta.db_table} ({columns}) VALUES ({slots})", rows)
 
 
 def _count(changes: dict[str, int]) -> None:

@@ -4,10 +4,11 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
+from typing import NamedTuple
 
 import msgspec
 from django.conf import settings
-from django.db import transaction
+from django.db import connection, transaction
 from django.db.models import QuerySet
 
 from gateway.conversations import pieces
@@ -21,6 +22,15 @@ from providers.wire.responses.items import References, listed_digest
 
 MAX_HISTORY_BYTES = 64 * 2**20
 DELETE_AT_A_TIME = 256
+
+
+class _Row(NamedTuple):
+    id_hash: str
+    key: str
+    created_at: str | datetime | None
+    encrypted: str
+    links: str
+    size: int
 
 
 def fits(values: Sequence[bytes]) -> bool:
@@ -40,13 +50,12 @@ def save(batch: Sequence[Turn | Claim]) -> None:
     rows = [_row(turn, drafts) for turn in turns if turn.record.key in keys]
     with _locked(keys) as sizes:
         drafts.acquire((link for row in rows for link in row.links.split()), sizes)
-        StoredResponse.objects.bulk_create(rows)
+        pieces.insert(StoredResponse, rows)
         for row in rows:
             sizes[row.key] += row.size
         for key in keys:
-            count = 1
-            while sizes[key] > _limit() and _delete(StoredResponse.objects.filter(key=key), sizes, count):
-                count = min(2 * count, DELETE_AT_A_TIME)
+            if sizes[key] > _limit():
+                _make_room(key, sizes)
 
 
 def load(key: str, response_id: str, now: float) -> Stored | None:
@@ -108,11 +117,20 @@ def forget(key: str) -> None:
         sizes[key] = 0
 
 
-def _row(turn: Turn, drafts: pieces.Drafts) -> StoredResponse:
+def _row(turn: Turn, drafts: pieces.Drafts) -> _Row:
     key, encrypted = turn.record.key, encrypt(dumps(turn.record))
     links = " ".join(drafts.add(key, turn.fields) + drafts.add(key, turn.items))
-    created_at, size = datetime.fromtimestamp(turn.created_at, UTC), len(encrypted) + len(links) + pieces.ROW_BYTES
-    return StoredResponse(None, hash_of(turn.id), key, created_at, encrypted, links, size)
+    created_at = connection.ops.adapt_datetimefield_value(datetime.fromtimestamp(turn.created_at, UTC))
+    return _Row(hash_of(turn.id), key, created_at, encrypted, links, len(encrypted) + len(links) + pieces.ROW_BYTES)
+
+
+def _make_room(key: str, sizes: Counter[str]) -> None:
+    """Deletes a key's oldest responses until it is within its size. The latest stays, as it `fits` by itself."""
+    own, count = StoredResponse.objects.filter(key=key), 0
+    older = own.filter(id__lt=own.values_list("id", flat=True).latest("id"))
+    # What a response frees depends on what it shares, so they go in steps that overshoot by a quarter at most.
+    while sizes[key] > _limit() and (deleted := _delete(older, sizes, min(1 + count // 4, DELETE_AT_A_TIME))):
+        count += deleted
 
 
 def _locate(key: str, ids: set[str], foreign: set[str]) -> dict[str, tuple[str, int]]:

@@ -17,7 +17,7 @@ from providers.wire.json import Json, dumps, loads, without
 from providers.wire.protocol import StreamWriter
 from providers.wire.protocols import RESPONSES
 from providers.wire.request import Request
-from providers.wire.responses.ids import is_made_up, make_id
+from providers.wire.responses.ids import is_made_up
 from providers.wire.responses.items import UNKNOWN_ISSUER, HeldHistory, IssuedItem, References, items_of, references_in
 from providers.wire.responses.stream_in import PENDING
 from providers.wire.responses.stream_writer import ResponsesStreamWriter
@@ -83,7 +83,7 @@ class StoredConversation:
         if self._input is None and not self._previous and settings.RESPONSE_RETENTION_DAYS:
             return
         response = self._response_of(attempt)
-        if self._input is not None:
+        if self._input is not None and response.get("id"):
             self._store(response, attempt, self._input)
 
     async def _find(self, wanted: References) -> Found:
@@ -131,7 +131,7 @@ class StoredConversation:
             given = writer.final_response(reader.frames)
             return self._amended(given | {"output": given["output"] or output_of(attempt.decoder.parts)})
         given = loads(reader.body or b"{}")
-        response = self._amended(given if given.get("id") else given | {"id": make_id("resp")})
+        response = self._amended(given)
         if response is not given:
             reader.body = dumps(response)
         return response
@@ -142,7 +142,7 @@ class StoredConversation:
         record = Record(self._key, upstream.account.name, upstream_id, usage.all_input + usage.all_output)
         names = [name for name in REPEATED_FIELDS if response.get(name)]
         fields = [encode(response[name]) for name in names]
-        output = [encode(IssuedItem(item, upstream.issuer)) for item in response.get("output") or ()]
+        output = [encode(IssuedItem(_with_role(item), upstream.issuer)) for item in response.get("output") or ()]
         if fits([*fields, *items, *output]):
             record.has_history = self._has_history and response.get("status") not in PENDING
             record.response, record.fields, record.inputs = without(response, "output", *names), names, len(items)
@@ -152,8 +152,13 @@ class StoredConversation:
         else:
             attempt.call.adjusted.append("not stored, as the conversation is too large")
             return
-        turn = Turn(str(response.get("id")), self._node.router.clock.now(), record, fields, items)
+        turn = Turn(str(response["id"]), self._node.router.clock.now(), record, fields, items)
         self._node.conversations.add(self._key, turn)
+
+
+def _with_role(item: Json) -> Json:
+    """Some servers leave the role out of a message that they write, and none takes it back so."""
+    return item | {"role": "assistant"} if item.get("type") == "message" else item
 
 
 def _resolve_items(items: list[Json], wanted: References, found: Found) -> None:
@@ -163,7 +168,9 @@ def _resolve_items(items: list[Json], wanted: References, found: Found) -> None:
         items[at] = found.items[given]
     for at, given in wanted.looked_up.items():
         stored, is_reasoning = found.items.get(given), items[at].get("type") == "reasoning"
-        if is_reasoning:
+        if is_reasoning and is_made_up(given):  # the client left out the envelope
+            items[at] = stored or items[at]
+        elif is_reasoning:
             # A conversation goes on well without reasoning, so an id that proves nothing is dropped and not refused.
             items[at] = IssuedItem(items[at], stored.issuer if isinstance(stored, IssuedItem) else UNKNOWN_ISSUER)
         elif given in found.foreign:

@@ -8,7 +8,7 @@ for longer while Redis says that some process is behind.
 import asyncio
 import logging
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -41,6 +41,7 @@ class Conversations:
         self._unsaved: list[tuple[Turn | Claim, str, int]] = []  # each with its key and its size
         self._unsaved_bytes: Counter[str] = Counter()  # by key
         self._added = asyncio.Event()
+        self._one_at_a_time: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)  # so that keys take turns
         self._writing: asyncio.Task[None] | None = None
         self._failing = self._dropping = False
 
@@ -73,7 +74,7 @@ class Conversations:
         """What is known of a request's ids. Those that are still missing were never given to this key, or are gone."""
 
         def is_complete(found: Found) -> bool:
-            has_items = all(given in found.items or given in found.foreign for given in wanted.referenced.values())
+            has_items = all(given in found.items or given in found.foreign for given in wanted.expected)
             return has_items and (found.previous is not None or not wanted.previous)
 
         return await self._look(key, lambda: storage.find(key, wanted, self._clock.now()), is_complete)
@@ -106,7 +107,9 @@ class Conversations:
                         time.monotonic() - began > GRACE_SECONDS and not await self._is_a_peer_behind()
                     )
                     is_saved = not (self._failing and self._unsaved_bytes[key])
-                    if is_complete(result := await self._query(work)) or (is_last and is_saved):
+                    async with self._one_at_a_time[key]:
+                        result = await self._query(work)
+                    if is_complete(result) or (is_last and is_saved):
                         return result
                     await asyncio.sleep(pause)
                     pause = min(2 * pause, BEHIND_SECONDS)

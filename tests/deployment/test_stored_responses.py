@@ -81,6 +81,14 @@ def test_a_key_over_its_size_loses_its_oldest_responses(gateway, responses, sett
     assert (goes_on(responses, too_large.json()["id"]), goes_on(responses, ids[-1])) == (404, 200)
 
 
+def test_the_latest_response_outlasts_a_full_store(responses, settings):
+    settings.RESPONSE_STORAGE_BYTES, previous = 100_000, None
+    for number in range(5):
+        responses.post("smart", f"{number} " + "y" * 10_000)
+        previous = responses.post("smart", f"{number} " + "x" * 12_000, previous_response_id=previous).json()["id"]
+    assert goes_on(responses, previous) == 200
+
+
 def test_a_response_ends_with_its_retention_but_its_conversation_goes_on(gateway, upstream, responses):
     first = responses.post("smart", "First?").json()["id"]
     gateway.clock.advance(20 * DAY)

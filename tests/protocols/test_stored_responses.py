@@ -1,6 +1,7 @@
 """Responses that the gateway stores, so that any target can go on with them."""
 
 import json
+import random
 import threading
 
 import openai
@@ -96,6 +97,7 @@ def test_an_id_that_the_key_was_not_given_is_not_found(gateway, upstream, respon
         (other, {"previous_response_id": given["id"]}),
         (other, {"input": [*references(given), ASK]}),
         (other, {"input": [{"id": item_id}, ASK]}),
+        (other, {"input": [references(given)[0] | {"approval_request_id": "x", "content": "x"}, ASK]}),
         (other, {"input": None, "messages": [{"id": item_id}, ASK]}),
         (other, {"input": [{"type": "message", "role": "assistant", "id": item_id}, ASK]}),
         (other, {"input": [{"type": "image_generation_call", "id": "ig_1"}, ASK]}),
@@ -120,6 +122,39 @@ def test_reasoning_that_a_provider_keeps_goes_back_only_from_its_key_to_its_conn
         assert [item.get("id") for item in sent(upstream)["input"]] == [None] * 3
 
 
+def test_reasoning_that_comes_back_without_its_envelope_is_restored(upstream, responses):
+    upstream.script(Reply(reasoning="Hm.", calls=[Call("tide")]), "Low.")
+    one = create(responses, "messages/m", input=[ASK], tools=[TIDE])
+    del one["output"][0]["encrypted_content"]
+    create(responses, "messages/m", input=[ASK, *one["output"], result_for(one)], tools=[TIDE])
+    assert sent(upstream)["messages"][1]["content"][0]["signature"] == upstream.signature("Hm.")
+
+
+def test_no_shape_of_input_is_a_fault_of_the_gateway(gateway, upstream, responses):
+    upstream.enforce(None)
+    given, chance = create(responses, "responses/m"), random.Random(1)
+    words = [given["id"], given["output"][0]["id"], "reasoning", "item_reference", "message", "user", "rs_turnout1"]
+    values = [*words * 2, "mcp_approval_response", None, "", 5, [], {}, [{}], {"id": 5}]
+    names = ["type", "id", "role", "content", "approval_request_id", "call_id"]
+    for _ in range(150):
+        item = {name: chance.choice(values) for name in chance.sample(names, chance.randint(1, 3))}
+        fields = {chance.choice(["previous_response_id", "conversation", "store"]): chance.choice(values)}
+        reply = responses.post(chance.choice(["chat/m", "responses/m"]), input=[item, ASK], **fields)
+        assert reply.status_code < 500, (item, fields)
+        if reply.is_success:
+            assert call(gateway, "GET", f"{reply.json()['id']}/input_items").status_code in (200, 404), (item, fields)
+
+
+@pytest.mark.parametrize("stream", [False, True])
+@pytest.mark.parametrize("text", ["Low \\ud83d", "Low \\u0000"])
+def test_an_odd_reply_is_stored_as_the_client_got_it(upstream, responses, stream, text):
+    said = f'{{"type": "message", "content": [{{"type": "output_text", "text": "{text}"}}]}}'
+    upstream.script(Raw(f'\ufeff {{"id": "resp_1", "status": "completed", "output": [{said}]}}'), "Yes.")
+    [part] = create(responses, "responses/m", stream)["output"][0]["content"]
+    assert responses.sdk.responses.retrieve("resp_1").output_text == part["text"]
+    create(responses, "messages/m", previous_response_id="resp_1")
+
+
 def test_another_keys_provider_items_and_conversation_are_refused(gateway, upstream, responses):
     search = {"type": "web_search_call", "id": "ws_1", "status": "completed", "action": {"type": "search"}}
     upstream.script(Raw({"id": "resp_1", "status": "completed", "output": [search]}))
@@ -127,6 +162,7 @@ def test_another_keys_provider_items_and_conversation_are_refused(gateway, upstr
     other, approval = gateway.client("responses", OTHER_KEY), {"type": "mcp_approval_response", "approve": True}
     for fields in (
         {"input": [ASK, search, ASK]},
+        {"input": [ASK, search | {"content": "x", "call_id": "x"}, ASK]},
         {"input": [approval | {"approval_request_id": "ws_1"}]},
         {"conversation": "conv_1", "store": False},
         {"conversation": {"id": "conv_2"}},

@@ -11,8 +11,13 @@ from providers.wire.responses.ids import is_made_up, make_id
 UNKNOWN_ISSUER = "unknown"
 _LISTED_ID = re.compile(r"[a-z]+_turnout([0-9a-f]{32})_\d+")
 _ONLY_AN_ID = {"type", "id", "status", "role"}
-# An item with one of these stands by itself. The provider completes any other from what it has under the item's id.
-_SUBSTANCE = ("content", "encrypted_content", "call_id", "result")
+_RUN_BY_PROVIDER = ("web_search_call", "file_search_call", "code_interpreter_call", "mcp_call", "mcp_list_tools")
+_SUBSTANCE = {
+    "message": ("content",),
+    "reasoning": ("content", "encrypted_content"),
+    "compaction": ("encrypted_content",),
+    "image_generation_call": ("result",),
+}
 
 
 class IssuedItem(dict[str, Any]):
@@ -63,6 +68,7 @@ class References:
     conversation: str | None = None
     referenced: dict[int, str] = field(default_factory=dict)  # the request has nothing of the item but its id
     looked_up: dict[int, str] = field(default_factory=dict)  # it has part of the item, or answers it
+    expected: list[str] = field(default_factory=list)  # the item ids to wait for, if they are not stored yet
 
     def __bool__(self) -> bool:
         return bool(self.previous or self.conversation or self.referenced or self.looked_up)
@@ -70,7 +76,7 @@ class References:
 
 def references_in(body: Json) -> References:
     """Leaves any field of the wrong type for the outline to refuse."""
-    conversation, given = body.get("conversation"), body.get("input")
+    conversation, given, is_stored = body.get("conversation"), body.get("input"), body.get("store") is not False
     found = References(
         _text(body.get("previous_response_id")),
         _text(conversation.get("id") if isinstance(conversation, dict) else conversation),
@@ -78,15 +84,24 @@ def references_in(body: Json) -> References:
     for at, item in enumerate(given) if isinstance(given, list) else ():
         if not isinstance(item, dict):
             continue
-        if item_id := _text(item.get("approval_request_id")):
+        if item.get("type") == "mcp_approval_response" and (item_id := _text(item.get("approval_request_id"))):
             found.looked_up[at] = item_id
         elif not (item_id := _text(item.get("id"))):
             continue
         elif _is_reference(item):
             found.referenced[at] = item_id
-        elif not is_made_up(item_id) and all(item.get(name) in (None, "", []) for name in _SUBSTANCE):
+        elif not _stands_alone(item) and (not is_made_up(item_id) or (is_stored and item.get("type") == "reasoning")):
             found.looked_up[at] = item_id
+    found.expected = [*found.referenced.values(), *([*found.looked_up.values()][-1:] if is_stored else ())]
     return found
+
+
+def _stands_alone(item: Json) -> bool:
+    """Whether an item holds what it says. The provider completes any other from what it has under the item's id."""
+    kind = _text(item.get("type")) or "message"
+    if kind in _RUN_BY_PROVIDER:
+        return False
+    return any(item.get(name) not in (None, "", []) for name in _SUBSTANCE.get(kind, ("call_id", "tools")))
 
 
 def _is_reference(item: Json) -> bool:
