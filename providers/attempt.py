@@ -63,7 +63,7 @@ class Attempt:
         upstream, protocol = call.upstream, call.upstream.account.protocol
         self.call = call
         self.decoder = protocol.decoder(upstream.issuer, upstream.model)
-        self.reader = ReplyReader(protocol, self.decoder, call.translator)
+        self.reader = ReplyReader(protocol, self.decoder, call.translator, call.asked)
         self.verdict = Verdict.CANCELLED  # until it has another
         self.failure: Failure | None = None
         self.finish: Finish | None = None
@@ -167,7 +167,7 @@ class Attempt:
             try:
                 reader.feed(chunk)
             finally:  # content that came before a failure commits the attempt, however the bytes were split
-                if self.first_token is None and (decoder.has_content or reader.is_stream is False):
+                if self.first_token is None and (decoder.has_content or reader.is_holding_content):
                     self.first_token, latest = time.monotonic(), start + timeouts.whole
                 if relay and reader.ready:
                     if send is None:

@@ -12,6 +12,7 @@ from providers.wire.embeddings import in_batches
 from providers.wire.errors import Garbled, Problem, Unsupported
 from providers.wire.events import NO_USAGE, Usage, count
 from providers.wire.json import Json, dumps
+from providers.wire.mender import NOTHING_ASKED, Asked
 from providers.wire.messages import json_prompt
 from providers.wire.protocol import ClientProtocol, Destination
 from providers.wire.protocols import CLIENT_PROTOCOLS, RESPONSES
@@ -19,6 +20,7 @@ from providers.wire.quirks import Quirks
 from providers.wire.request import Request
 from providers.wire.responses.compaction import compaction_call
 from providers.wire.translator import Translator
+from providers.wire.written_calls import callable_tools
 
 # Every header of a client's that may reach some upstream.
 FORWARDED_HEADERS = sorted(
@@ -40,6 +42,7 @@ class Call:
     translator: Translator | None = None
     adjusted: list[str] = field(default_factory=list)
     convert: Callable[[Json], tuple[Json | None, Usage]] | None = None  # as in `SideCall`
+    asked: Asked = NOTHING_ASKED
     later_bodies: Sequence[bytes] = ()  # the other batches of an embeddings request, to be sent in turn
 
 
@@ -71,7 +74,28 @@ def generation(request: Request, upstream: Upstream, quirks: Quirks) -> Call:
     url = account.url(account.protocol.path(upstream.model, destination.stream))
     fold_for = None if request.stream else request.protocol
     headers = _headers(request, account)
-    return Call(upstream, quirks, url, headers, dumps(body), fold_for, translator, destination.adjusted)
+    asked = _asked(request, body, destination, translated=translator is not None)
+    return Call(upstream, quirks, url, headers, dumps(body), fold_for, translator, destination.adjusted, asked=asked)
+
+
+def _asked(request: Request, sent: Json, destination: Destination, *, translated: bool) -> Asked:
+    quirks, wants_json = destination.quirks, request.outline.output is not None
+
+    def is_think_tag(tag: str) -> bool:
+        # A client whose prompt asks for the tag expects to find it in the text.
+        return quirks.think_tags == "read" or tag.encode() not in dumps(request.outline.opening)
+
+    reads_tags = quirks.think_tags == "read" or (quirks.think_tags == "auto" and (translated or wants_json))
+    has_tools = bool(sent.get("tools"))
+    return Asked(
+        choices=sent.get("n") or 1,
+        has_tools=has_tools,
+        names_tool=isinstance(sent.get("tool_choice"), dict),
+        wants_json=wants_json,
+        text_tools=callable_tools(sent) if has_tools and quirks.text_tool_calls else {},
+        is_think_tag=is_think_tag if reads_tags else None,
+        note=destination.note,
+    )
 
 
 def embedding_obstacle(upstream: Upstream) -> Unsupported | None:

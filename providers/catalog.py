@@ -39,8 +39,9 @@ class Provider:
 
 
 # Open-weight models bring their own chat templates, and many of those demand alternating roles.
-_OPEN_WEIGHTS = {"merge_messages": True}
-_LOCAL = {"merge_messages": True, "late_system": "as_user", "developer_role": "as_system"}
+# A server that does not know a template's notation for tool calls leaves them in the text.
+_OPEN_WEIGHTS = {"merge_messages": True, "text_tool_calls": True}
+_LOCAL = _OPEN_WEIGHTS | {"late_system": "as_user", "developer_role": "as_system"}
 _NO_DEVELOPER = {"developer_role": "as_system"}
 _MAX_TOKENS = {"token_limit_field": "max_tokens"}
 _OPENAI = {
@@ -284,7 +285,7 @@ _ENTRIES = (
         local=True,
     ),
     Provider("demo", "Demo (no model; answers in-process)", "demo://in-process/v1", local=True),
-    Provider("custom", "Custom", "", (CHAT, RESPONSES, MESSAGES, GEMINI), {"merge_messages": True}),
+    Provider("custom", "Custom", "", (CHAT, RESPONSES, MESSAGES, GEMINI), _OPEN_WEIGHTS),
 )
 
 CATALOG = {provider.id: provider for provider in _ENTRIES}

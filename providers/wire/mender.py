@@ -37,6 +37,9 @@ class Asked(msgspec.Struct, frozen=True):
         return None
 
 
+NOTHING_ASKED = Asked()
+
+
 class Call:
     """One tool call. If it may only repeat an `earlier` one, it is kept from the client until that is known."""
 

@@ -111,6 +111,16 @@ class Quirks(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         bool,
         Meta(description="Chat: accept a stream with no finish reason and no [DONE]. This hides cut replies."),
     ] = False
+    think_tags: Annotated[
+        Literal["auto", "read", "keep"],
+        Meta(
+            description="A <think> block that opens the text: read it as reasoning, or keep it as text. With auto it "
+            "is read when translating or when JSON was asked for, unless the prompt itself has the tag."
+        ),
+    ] = "auto"
+    text_tool_calls: Annotated[
+        bool, Meta(description="Read tool calls that the model wrote at the end of its text, as in <tool_call> tags.")
+    ] = False
     error_patterns: Annotated[
         dict[ErrorKind, tuple[str, ...]],
         Meta(description="Words in an error that decide its kind, ahead of the built-in ones."),

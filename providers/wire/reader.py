@@ -13,14 +13,13 @@ from providers.wire.errors import Garbled, UpstreamError
 from providers.wire.events import Finish
 from providers.wire.json import Json, dumps, loads
 from providers.wire.loose_json import DONE, LooseJson
-from providers.wire.mender import Asked
+from providers.wire.mender import NOTHING_ASKED, Asked
 from providers.wire.protocol import ClientProtocol, Frame, Protocol
 from providers.wire.translator import Translator
 
 MAX_REPLY_BYTES = 64 * 1024 * 1024
 _BYTES_PER_FRAME = 800  # beyond its text, while it is parsed
 _BYTES_PER_EVENT = 64  # the decoder keeps each piece of content as an object
-_NOTHING_ASKED = Asked()
 _NOT_PAYLOADS = frozenset((b"error", b"ping"))
 _BOM = b"\xef\xbb\xbf"
 UNREADABLE = (msgspec.DecodeError, RecursionError, LookupError, TypeError, AttributeError, ValueError)
@@ -30,7 +29,7 @@ class ReplyReader:
     """Reads one reply. Raises Garbled, UpstreamError, or Unsupported if the client's protocol cannot carry it."""
 
     def __init__(
-        self, protocol: Protocol, decoder: Decoder, translator: Translator | None, asked: Asked = _NOTHING_ASKED
+        self, protocol: Protocol, decoder: Decoder, translator: Translator | None, asked: Asked = NOTHING_ASKED
     ) -> None:
         self.decoder = decoder
         self.mender = protocol.mender(decoder, asked)
@@ -52,6 +51,11 @@ class ReplyReader:
         if self._packed:
             self._frames = [frame for batch in self.take_batches() for frame in batch]
         return self._frames
+
+    @property
+    def is_holding_content(self) -> bool:
+        """Whether content has come that cannot be decoded yet: part of a whole reply, or text that may be markup."""
+        return self.is_stream is False or self.mender.holds_text
 
     @property
     def footprint(self) -> int:

@@ -66,7 +66,7 @@ def test_a_refusal_is_not_validated_and_every_choice_is(gateway, upstream):
 
 def test_json_mode_must_parse(gateway, upstream):
     gateway.route(upstream)
-    upstream.script("[1]", "```json\n[1]\n```")
+    upstream.script("[1]", "Here it is: ```json\n[1]\n```")
     replies = [
         gateway.client().post("smart", "JSON, please.", response_format={"type": "json_object"}) for _ in range(2)
     ]
