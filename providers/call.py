@@ -65,6 +65,7 @@ def generation(request: Request, upstream: Upstream, quirks: Quirks) -> Call:
     upstream = on_best_protocol(request, upstream, quirks)
     account = upstream.account
     destination = _destination(upstream, quirks, request.stream or quirks.always_stream)
+    destination.headers = _headers(request, account)
     body, translator = request.render(account.protocol, destination)
     body = _repaired(body, destination)
     if isinstance(quirks, RepairedQuirks) and quirks.protocol == account.protocol.name:
@@ -73,8 +74,7 @@ def generation(request: Request, upstream: Upstream, quirks: Quirks) -> Call:
         destination.note("streamed from the target")
     url = account.url(account.protocol.path(upstream.model, destination.stream))
     fold_for = None if request.stream else request.protocol
-    headers = _headers(request, account)
-    asked = _asked(request, body, destination, translated=translator is not None)
+    headers, asked = destination.headers, _asked(request, body, destination, translated=translator is not None)
     return Call(upstream, quirks, url, headers, dumps(body), fold_for, translator, destination.adjusted, asked=asked)
 
 
@@ -120,15 +120,18 @@ def token_count(request: Request, upstream: Upstream, quirks: Quirks) -> Call | 
     if (counter := protocol.token_count) is None:
         return None
     destination = _destination(upstream, quirks, stream=False)
+    destination.headers = _headers(request, account)
     rendered, _ = request.render(protocol, destination)
     path, body = counter.request(_repaired(rendered, destination), upstream.model)
+    own = request.protocol.token_count
+    is_relayed = request.protocol.name == protocol.name and own and own.field == counter.field
 
     def convert(reply: Json) -> tuple[Json | None, Usage]:
         if (tokens := count(reply[counter.field])) is None:
             raise Garbled("the reply holds no count")
-        return None if request.protocol is protocol else count_reply(request.protocol, tokens), NO_USAGE
+        return None if is_relayed else count_reply(request.protocol, tokens), NO_USAGE
 
-    return Call(upstream, quirks, account.url(path), _headers(request, account), dumps(body), convert=convert)
+    return Call(upstream, quirks, account.url(path), destination.headers, dumps(body), convert=convert)
 
 
 def count_reply(protocol: ClientProtocol, tokens: int) -> Json:
@@ -161,7 +164,7 @@ def _repaired(body: Json, destination: Destination) -> Json:
 
 
 def _headers(request: Request, account: Account) -> Mapping[str, str]:
-    if request.protocol is not account.protocol:
+    if request.protocol.name != account.protocol.name:
         return account.headers
     names = request.protocol.forwarded_headers + account.provider.forwarded_headers
     forwarded = {name: request.headers[name] for name in names if name in request.headers}

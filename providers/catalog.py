@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from providers.wire.conversation import SAMPLING
+from providers.wire.protocol import Protocol
+from providers.wire.protocols import PROTOCOLS
 
 CHAT, RESPONSES, MESSAGES, GEMINI = "chat", "responses", "messages", "gemini"
 
@@ -20,6 +22,7 @@ class Provider:
     key_header: str | None = None  # where it wants the key, if not where its protocol does
     protocol_paths: dict[str, str] = field(default_factory=dict)  # where each protocol lives on a bare host
     protocol_models: dict[str, str] = field(default_factory=dict)  # a pattern, where a protocol serves only some
+    variants: dict[str, Protocol] = field(default_factory=dict)  # its own forms of some protocols, by name
     forwarded_headers: tuple[str, ...] = ()  # of the client's, besides the protocol's own
     required_headers: tuple[str, ...] = ()
     local: bool = False  # and so needs no credential
@@ -33,6 +36,10 @@ class Provider:
     def chooses_protocol(self) -> bool:
         """Whether a connection that states no protocol may use any of them. Only hosted providers are known to."""
         return self.needs_key and len(self.protocols) > 1
+
+    def protocol(self, name: str) -> Protocol:
+        """A protocol as this provider serves it."""
+        return self.variants.get(name) or PROTOCOLS[name]
 
     def serves(self, protocol: str, model: str) -> bool:
         return re.search(self.protocol_models.get(protocol, ""), model, re.IGNORECASE) is not None

@@ -17,7 +17,6 @@ from providers.models import Connection, Limited, ModelProfile, QuirkSource, qui
 from providers.prices import Price, Pricing, base_listing, listing
 from providers.urls import api_root, join
 from providers.wire.protocol import Protocol
-from providers.wire.protocols import PROTOCOLS
 from providers.wire.quirks import Quirks
 
 _CREDENTIAL_HEADER = re.compile("key|token|secret|auth|account", re.IGNORECASE)
@@ -35,7 +34,7 @@ class Account:
     def __init__(self, connection: Connection, profiles: Iterable[ModelProfile], protocol: str = "") -> None:
         self.name: str = connection.name
         self.provider: Provider = connection.catalog_entry
-        self.protocol: Protocol = PROTOCOLS[protocol or connection.protocol_name]
+        self.protocol: Protocol = self.provider.protocol(protocol or connection.protocol_name)
         self.root: str = api_root(self.provider, self.protocol.name, connection.base_url)
         self.enabled: bool = connection.enabled
         self.updated_at: datetime = connection.updated_at

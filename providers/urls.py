@@ -17,13 +17,13 @@ def api_root(provider: Provider, protocol: str, base_url: str) -> str:
     given = parts.path.rstrip("/")
     path = _PASTED_ENDPOINT.sub("", given)
     # A protocol whose paths have a query of their own takes no other. A pasted URL may end in that query.
-    query = "" if "?" in PROTOCOLS[protocol].path("model", True) else parts.query
+    query = "" if "?" in provider.protocol(protocol).path("model", True) else parts.query
     if path == given:
         usual = provider.protocol_paths.get(protocol) or urlsplit(provider.base_url).path
         if usual.startswith(f"{path}/") or path in provider.protocol_paths.values():
             path = usual
         elif not _VERSION.search(path):
-            path += PROTOCOLS[protocol].default_version
+            path += provider.protocol(protocol).default_version
     return urlunsplit((parts.scheme, parts.netloc, path, query, ""))
 
 

@@ -1,11 +1,14 @@
-"""What each protocol's package provides: `Protocol` to call an upstream, and `ClientProtocol` to serve clients too."""
+"""What each protocol's package provides: `Protocol` to call an upstream, and `ClientProtocol` to serve clients too.
+
+A provider that serves a protocol at paths of its own has a `variant` of it. Protocols are the same if their names are.
+"""
 
 import hashlib
 import re
 import typing
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import msgspec
@@ -66,6 +69,7 @@ class Destination(msgspec.Struct, gc=False):
     quirks: Quirks
     max_output_tokens: int | None = None
     adjusted: list[str] = []
+    headers: Mapping[str, str] = {}  # those to send; a variant's patch may replace them
 
     def __post_init__(self) -> None:
         if type(self.quirks) is LimitedQuirks:
@@ -258,3 +262,16 @@ class ClientProtocol(Protocol):
     stream_writer: Callable[[str, Outline], StreamWriter]
     error_body: Callable[[Problem], Json]
     model_list: Callable[[Sequence[str]], Json]
+
+
+def variant(base: ClientProtocol, patch: Callable[[Json, Destination], Json], **fields: Any) -> ClientProtocol:
+    """A protocol as one provider hosts it, with other `fields` such as paths. Clients of `base` are still forwarded.
+
+    `patch` returns a changed copy of each body, forwarded or translated. Field quirks and repairs come after it.
+    """
+    return replace(
+        base,
+        forward=lambda body, reasoning, destination: patch(base.forward(body, reasoning, destination), destination),
+        write_request=lambda lowered, destination: patch(base.write_request(lowered, destination), destination),
+        **fields,
+    )

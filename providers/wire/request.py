@@ -87,7 +87,7 @@ class Request:
 
     def obstacle(self, protocol: Protocol, quirks: Quirks) -> Problem | None:
         """Why an upstream of this protocol and these quirks cannot take the request."""
-        forwarded, excluded = protocol is self.protocol, quirks.unsupported_content
+        forwarded, excluded = protocol.name == self.protocol.name, quirks.unsupported_content
         if forwarded and not excluded:
             return None
         if "tools" in excluded and self.body.get("tools"):
@@ -110,9 +110,9 @@ class Request:
         """The upstream's body, and the translator for its reply unless it can be relayed. Needs no `obstacle`."""
         for adjustment in self.adjusted:
             destination.note(adjustment)
-        if protocol is self.protocol:
+        if protocol.name == self.protocol.name and isinstance(protocol, ClientProtocol):
             body = self.shorten(self.body, destination) if self.shorten else self.body
-            return with_field_quirks(self.protocol.forward(body, self.cached_reasoning, destination), destination), None
+            return with_field_quirks(protocol.forward(body, self.cached_reasoning, destination), destination), None
         conversation = self._neutral
         if isinstance(conversation, Problem):
             raise conversation
