@@ -109,6 +109,8 @@ class StoredConversation:
         )
         if record.upstream_id and (is_silent or not record.has_history):
             self._connection, body["previous_response_id"] = record.connection, record.upstream_id
+        elif not record.has_history:
+            raise not_found("previous_response_id", self._previous or "")
         elif is_silent:
             raise InvalidRequest("`input` must hold a user message or a tool result to go on with.")
         else:
@@ -138,7 +140,7 @@ class StoredConversation:
 
     def _store(self, response: Json, attempt: Attempt, items: list[bytes]) -> None:
         upstream, usage = attempt.call.upstream, attempt.decoder.usage
-        upstream_id = "" if attempt.call.translator else attempt.decoder.id
+        upstream_id = "" if attempt.call.translator or is_made_up(attempt.decoder.id) else attempt.decoder.id
         record = Record(self._key, upstream.account.name, upstream_id, usage.all_input + usage.all_output)
         names = [name for name in REPEATED_FIELDS if response.get(name)]
         fields = [encode(response[name]) for name in names]

@@ -278,7 +278,8 @@ def test_a_count_includes_the_history(upstream, responses):
     count = responses.sdk.responses.input_tokens.count
     assert count(model="chat/m", input="And?", previous_response_id=given).input_tokens > 2000
     for model in ("responses/m", "messages/m"):
-        assert count(model=model, input="And?", previous_response_id=given).input_tokens == 42
+        counted = count(model=model, input="And?", previous_response_id=given)
+        assert counted.to_dict() == {"object": "response.input_tokens", "input_tokens": 42}
         assert b"word word" in upstream.requests[-1].body
 
 

@@ -32,7 +32,7 @@ RESPONSES = ClientProtocol(
     path=lambda model, stream: "/responses",
     path_pattern="responses",
     forwarded_headers=("openai-beta",),
-    token_count=counting_at("/responses/input_tokens"),
+    token_count=counting_at("/responses/input_tokens", object="response.input_tokens"),
     embeddings=embeddings,
     forward=patch.forward,
     write_request=request_out.write_request,
