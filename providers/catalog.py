@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass, field
 from typing import Any
 
+from providers.clouds import AWS, AZURE, Cloud
 from providers.wire.conversation import SAMPLING
 from providers.wire.protocol import Protocol
 from providers.wire.protocols import PROTOCOLS
@@ -27,6 +28,12 @@ class Provider:
     required_headers: tuple[str, ...] = ()
     local: bool = False  # and so needs no credential
     meters_per_model: bool = False
+    cloud: Cloud | None = None
+
+    @property
+    def has_regions(self) -> bool:
+        """Whether a connection states a region, from which its address follows."""
+        return bool(self.cloud and self.cloud.region_pattern)
 
     @property
     def needs_key(self) -> bool:
@@ -107,6 +114,7 @@ _ENTRIES = (
         "azure",
         protocol_paths=_AZURE_PATHS,
         meters_per_model=True,
+        cloud=AZURE,
     ),
     Provider(
         "azure-foundry",
@@ -118,6 +126,18 @@ _ENTRIES = (
         protocol_paths=_AZURE_PATHS,
         protocol_models={RESPONSES: "^(?!.*claude)", MESSAGES: "claude"},
         meters_per_model=True,
+        cloud=AZURE,
+    ),
+    Provider(
+        "bedrock",
+        "Amazon Bedrock",
+        "",
+        (MESSAGES,),
+        {"tool_ids": "safe"},
+        "aws",
+        key_header="bearer",
+        meters_per_model=True,
+        cloud=AWS,
     ),
     Provider(
         "codex",

@@ -11,11 +11,20 @@ from django.db import models, transaction
 from django.dispatch import Signal
 from yarl import URL
 
+from providers.auth import credentials
 from providers.catalog import CATALOG, Provider
 from providers.rules import Problems, finite, one_line, routing_name, stored
 from providers.secrets import decrypt, encrypt
 from providers.urls import api_root
-from providers.validation import check_base_url, check_credential, check_headers, check_quirks, decrypted
+from providers.validation import (
+    check_base_url,
+    check_credential,
+    check_headers,
+    check_project,
+    check_quirks,
+    check_region,
+    decrypted,
+)
 from providers.wire.protocols import PROTOCOLS
 
 # Sent with the stored `row` when it is about to get another name. Whatever refers to it may raise ValidationError.
@@ -105,6 +114,8 @@ class Connection(Limited):
         help_text="Leave empty for the provider's usual one.",
     )
     base_url = models.CharField("base URL", max_length=500, blank=True, help_text="Leave empty for the provider's own.")
+    region = models.CharField(max_length=40, blank=True, default="")
+    project = models.CharField(max_length=100, blank=True, default="", help_text="The Google Cloud project's id.")
     auth = models.CharField(
         "send the key as",
         max_length=20,
@@ -119,6 +130,7 @@ class Connection(Limited):
     )
     encrypted_api_key = models.TextField(blank=True, editable=False)
     encrypted_headers = models.TextField(blank=True, editable=False)
+    encrypted_credentials = models.TextField(blank=True, default="", editable=False)
     quirks = models.JSONField(default=dict, blank=True)
     enabled = models.BooleanField(default=True)
     listed_models = models.JSONField(default=list, editable=False, help_text="As last fetched from the provider.")
@@ -131,8 +143,8 @@ class Connection(Limited):
         return self.name
 
     def clean(self) -> None:
-        """Checks every field. Store `api_key` and `headers` first; errors in them come under those names."""
-        self.base_url = self.base_url.strip()
+        """Checks every field. Store `api_key`, `credentials` and `headers` first; errors come under those names."""
+        self.base_url, self.region = self.base_url.strip(), self.region.lower()
         self.quirks = {} if self.quirks is None else self.quirks
         problems, before = Problems(), stored(self)
         provider = CATALOG.get(self.provider)
@@ -157,7 +169,14 @@ class Connection(Limited):
                     raise ValidationError(f"{provider.name} offers only: {offered}. The provider 'custom' takes any.")
             with problems.of("base_url"):
                 check_base_url(self.base_url, provider)
-            if before and "base_url" not in problems.errors and before._destination() != self._destination():
+            with problems.of("region"):
+                check_region(self.region, provider)
+            with problems.of("project"):
+                check_project(self.project, provider)
+            with problems.of("credentials"):
+                self._check_credentials(provider)
+            has_address = problems.errors.keys().isdisjoint(("base_url", "region"))
+            if before and has_address and before._destination() != self._destination():
                 self._demand_secrets_again(before, problems)
         problems.raise_any()
 
@@ -174,7 +193,7 @@ class Connection(Limited):
     def api_root(self) -> str:
         if self.protocol_name not in PROTOCOLS:  # one of a later version
             return self.base_url
-        return api_root(self.catalog_entry, self.protocol_name, self.base_url)
+        return api_root(self.catalog_entry, self.protocol_name, self.base_url, self.region, self.project)
 
     # Methods rather than properties, so that nothing decrypts a credential by merely looking at a connection.
 
@@ -194,9 +213,21 @@ class Connection(Limited):
         headers = {name.strip(): value.strip() for name, value in headers.items()}
         self.encrypted_headers = encrypt(msgspec.json.encode(headers)) if headers else ""
 
+    def read_credentials(self) -> credentials.Given:
+        return msgspec.json.decode(decrypt(self.encrypted_credentials)) if self.encrypted_credentials else {}
+
+    def store_credentials(self, given: credentials.Given) -> None:
+        self.encrypted_credentials = encrypt(msgspec.json.encode(given)) if given else ""
+
+    def _check_credentials(self, provider: Provider) -> None:
+        if parsed := credentials.parse(decrypted(self.read_credentials), provider):
+            parsed.check()
+            if self.encrypted_api_key:
+                raise ValidationError("A connection has either an api_key or credentials. Remove one of them.")
+
     def _destination(self) -> tuple[object, ...]:
         url = URL(self.api_root)
-        return self.provider, url.scheme, url.raw_host, url.port
+        return self.provider, url.scheme, url.raw_host, url.port, self.region
 
     def _demand_secrets_again(self, before: "Connection", problems: Problems) -> None:
         """Refuses a new host with the old secrets, which would let any editor send them to a server of their own.
@@ -206,6 +237,9 @@ class Connection(Limited):
         with problems.of("api_key"):
             if self.encrypted_api_key and self.encrypted_api_key == before.encrypted_api_key:
                 raise ValidationError("The host or provider has changed, so give the credential again, or remove it.")
+        with problems.of("credentials"):
+            if self.encrypted_credentials and self.encrypted_credentials == before.encrypted_credentials:
+                raise ValidationError("The host, region or provider has changed, so give the credentials again.")
         with problems.of("headers"):
             if self.encrypted_headers and self.encrypted_headers == before.encrypted_headers:
                 raise ValidationError("The host or provider has changed, so give the headers again, or remove them.")

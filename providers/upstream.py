@@ -11,6 +11,8 @@ from typing import Any
 import httpx
 import msgspec
 
+from providers.auth.credentials import AwsKeys, parse
+from providers.auth.sigv4 import SigV4
 from providers.auth.static import ApiKeyAuth
 from providers.catalog import Provider
 from providers.models import Connection, Limited, ModelProfile, QuirkSource, quirks_in_force
@@ -35,7 +37,9 @@ class Account:
         self.name: str = connection.name
         self.provider: Provider = connection.catalog_entry
         self.protocol: Protocol = self.provider.protocol(protocol or connection.protocol_name)
-        self.root: str = api_root(self.provider, self.protocol.name, connection.base_url)
+        self.root: str = api_root(
+            self.provider, self.protocol.name, connection.base_url, connection.region, connection.project
+        )
         self.enabled: bool = connection.enabled
         self.updated_at: datetime = connection.updated_at
         self.quirks: dict[str, Any] = connection.quirks
@@ -44,12 +48,15 @@ class Account:
         self.listed_models: list[str] = connection.listed_models
 
         api_key, extra = connection.read_api_key(), connection.read_headers()
+        credentials = parse(connection.read_credentials(), self.provider)
         # A short label such as "search" is no secret, and removing it would spoil an upstream's words.
         values = (value for name, value in extra.items() if len(value) >= 8 or _CREDENTIAL_HEADER.search(name))
-        self.secrets = tuple(filter(None, (api_key, *values)))
+        self.secrets = tuple(filter(None, (api_key, *values, *(credentials.secrets if credentials else ()))))
         self.public_headers = {"content-type": "application/json", "user-agent": "Turnout", **self.protocol.headers}
         self.headers = self.public_headers | {name.lower(): value for name, value in extra.items()}
         self.auth: httpx.Auth | None = self._key_auth(api_key, connection.auth)
+        if isinstance(credentials, AwsKeys):
+            self.auth = SigV4(credentials, connection.region)
         # Bounded, because clients choose the model names in direct calls.
         self.upstream = lru_cache(maxsize=256)(self._upstream)
         self.url = lru_cache(maxsize=256)(self._url)

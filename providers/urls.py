@@ -8,11 +8,17 @@ from providers.wire.protocols import PROTOCOLS
 
 _ENDPOINTS = ["embeddings", "models", *(protocol.path_pattern for protocol in PROTOCOLS.values())]
 _PASTED_ENDPOINT = re.compile(f"/({'|'.join(_ENDPOINTS)})$")
+_PASTED_CLOUD_PATH = re.compile(r"/v1(beta1)?(/projects/.*)?$|/model/.+/(converse|invoke)[a-z-]*$")
 _VERSION = re.compile(r"/v\d+\w*$")
 
 
-def api_root(provider: Provider, protocol: str, base_url: str) -> str:
+def api_root(provider: Provider, protocol: str, base_url: str, region: str = "", project: str = "") -> str:
     """The URL that a protocol's paths are appended to. It keeps a query, such as Azure's api-version."""
+    if provider.cloud and provider.has_regions:
+        parts = urlsplit(base_url.strip() or provider.cloud.origin(region))
+        path = _PASTED_CLOUD_PATH.sub("", parts.path.rstrip("/"))
+        path += provider.cloud.path.format(project=project, region=region)
+        return urlunsplit((parts.scheme, parts.netloc, path, parts.query, ""))
     parts = urlsplit(base_url.strip() or provider.base_url)
     given = parts.path.rstrip("/")
     path = _PASTED_ENDPOINT.sub("", given)

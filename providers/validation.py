@@ -72,7 +72,7 @@ def check_headers(headers: dict[str, str], provider: Provider | None) -> None:
 
 def check_base_url(base_url: str, provider: Provider) -> None:
     if not base_url:
-        if not provider.base_url:
+        if not provider.base_url and not provider.has_regions:
             raise ValidationError(f"A base URL is required, since {provider.name} has no address of its own.")
         return
     if provider.id == "demo":
@@ -89,6 +89,22 @@ def check_base_url(base_url: str, provider: Provider) -> None:
         raise ValidationError("The URL holds a credential. Put that in api_key or headers, which are kept encrypted.")
     if port == 0 or not _HOST.fullmatch(url.raw_host or ""):
         raise ValidationError("The URL's host or port is not valid.")
+
+
+def check_region(region: str, provider: Provider) -> None:
+    if not (provider.cloud and provider.has_regions):
+        if region:
+            raise ValidationError(f"{provider.name} takes no region. Its base URL says where it is.")
+    elif not re.fullmatch(provider.cloud.region_pattern, region, re.ASCII):
+        raise ValidationError(f"Give the id of a region, such as {provider.cloud.region_example}.")
+
+
+def check_project(project: str, provider: Provider) -> None:
+    if not (provider.cloud and provider.cloud.has_projects):
+        if project:
+            raise ValidationError(f"{provider.name} takes no project.")
+    elif not re.fullmatch(r"[a-z0-9][a-z0-9.:-]*", project):
+        raise ValidationError("Give the project's id or number, such as acme-prod.")
 
 
 def check_quirks(quirks: object) -> None:

@@ -10,17 +10,21 @@ from providers import models as providers
 class Connection(ConnectionSerializer):
     url = serializers.CharField(source="api_root", read_only=True, help_text="What the protocol's paths are added to.")
     has_api_key = serializers.SerializerMethodField()
+    has_credentials = serializers.SerializerMethodField()
     has_headers = serializers.SerializerMethodField()
     adopted_merge = serializers.SerializerMethodField(help_text="merge_messages by model, as adopted from probes.")
 
     class Meta(ConnectionSerializer.Meta):
         fields = (
             *("id", *ConnectionSerializer.Meta.fields),
-            *("url", "has_api_key", "has_headers", "adopted_merge", "updated_at"),
+            *("url", "has_api_key", "has_credentials", "has_headers", "adopted_merge", "updated_at"),
         )
 
     def get_has_api_key(self, row: providers.Connection) -> bool:
         return bool(row.encrypted_api_key)
+
+    def get_has_credentials(self, row: providers.Connection) -> bool:
+        return bool(row.encrypted_credentials)
 
     def get_has_headers(self, row: providers.Connection) -> bool:
         return bool(row.encrypted_headers)

@@ -14,7 +14,7 @@ from gateway.config.reading import read_file
 from gateway.config.sections import SECTIONS
 from providers.models import Revision
 
-_SECRET_KEYS = ("api_key", "secret", "secret_sha256", "headers")
+_SECRET_KEYS = ("api_key", "credentials", "secret", "secret_sha256", "headers")
 _SHORTEST_HIDDEN = 8  # hiding "1" or "search" wherever it occurs would garble the messages
 
 

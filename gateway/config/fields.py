@@ -8,6 +8,7 @@ from rest_framework import serializers
 from rest_framework.exceptions import ValidationError
 
 from gateway.config.scalars import Bare, retyped, typed_by_look
+from providers.auth.credentials import tidied
 from providers.rules import not_one_of, storable_json
 from providers.validation import QUIRK_FIELDS
 from providers.wire.quirks import Quirks
@@ -81,6 +82,17 @@ class Headers(serializers.DictField):
             return super().run_child_validation(data)
         except ValidationError:
             raise ValidationError("Give each header as name: value, with text as its value.") from None
+
+
+class Credentials(serializers.JSONField):
+    """A mapping, the text of a JSON file, or a word. The model's `clean()` checks what they hold."""
+
+    def to_internal_value(self, data: Any) -> Any:
+        if not isinstance(data, dict | str):
+            raise ValidationError("Give a mapping, or the text of a JSON file.")
+        storable_json(data)
+        storable_json(given := tidied(retyped(data, str)))
+        return given
 
 
 class QuirkSettings(serializers.DictField):

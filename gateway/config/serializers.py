@@ -34,8 +34,9 @@ class ProfileSerializer(Drafter[ModelProfile]):
 
 
 class ConnectionSerializer(Drafter[Connection]):
-    kept = ("api_key", "headers")
+    kept = ("api_key", "credentials", "headers")
     api_key = serializers.CharField(write_only=True, required=False, allow_blank=True, help_text=_KEPT)
+    credentials = fields.Credentials(write_only=True, required=False, help_text=_KEPT)
     headers = fields.Headers(write_only=True, required=False, help_text=_KEPT)
     quirks = fields.QuirkSettings(required=False)
     models = fields.RowsByName(child=ProfileSerializer(), source="profiles", required=False)
@@ -43,8 +44,8 @@ class ConnectionSerializer(Drafter[Connection]):
     class Meta:
         model = Connection
         fields: tuple[str, ...] = (
-            *("name", "provider", "protocol", "base_url", "auth"),
-            *("api_key", "headers", "quirks", "models", "enabled"),
+            *("name", "provider", "protocol", "base_url", "region", "project", "auth"),
+            *("api_key", "credentials", "headers", "quirks", "models", "enabled"),
             *Connection.LIMITS,
         )
         extra_kwargs = _ANY_NAME
@@ -53,11 +54,12 @@ class ConnectionSerializer(Drafter[Connection]):
         row = draft.row
         secrets: dict[str, tuple[Callable[[], object], Callable[[Any], None]]] = {
             "api_key": (row.read_api_key, row.store_api_key),
+            "credentials": (row.read_credentials, row.store_credentials),
             "headers": (row.read_headers, row.store_headers),
         }
         for name, (read, store) in secrets.items():
             if name in values:
-                if _readable(read) != values[name]:
+                if (old := _readable(read)) != values[name] and (old is None or old or values[name]):
                     draft.note(name, name if values[name] else f"{name} removed")
                 store(values[name])  # even if it is the same: that is how clean() knows that it was given again
         if "models" in values:

@@ -16,8 +16,8 @@ def fill(value: Any, faults: list[Fault], path: Path = ()) -> Any:
     if len(path) > MAX_DEPTH:
         raise ConfigError(f"The file is nested more than {MAX_DEPTH} deep.")
     if isinstance(value, dict):
-        # A header's name is left out of paths, since a slip can put its value there.
-        steps = {key: () if path[-1:] == ("headers",) else (str(key),) for key in value}
+        # Names inside a secret are left out of paths, since a slip can put a value there.
+        steps = {key: () if path[-1:] in (("headers",), ("credentials",)) else (str(key),) for key in value}
         filled = {fill(key, faults, path): fill(item, faults, path + steps[key]) for key, item in value.items()}
         if len(filled) < len(value):
             faults.append(Fault(path, "Two keys are the same once their variables are filled in."))

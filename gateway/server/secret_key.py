@@ -12,7 +12,7 @@ from providers.secrets import WrongSecretKey, decrypt, encrypt
 # Lets a wrong key be noticed before there is any credential, and so before one is stored under it.
 _WITNESS = "secret-key"
 _NEVER = datetime(9000, 1, 1, tzinfo=UTC)
-_ENCRYPTED = ("encrypted_api_key", "encrypted_headers")
+_ENCRYPTED = ("encrypted_api_key", "encrypted_headers", "encrypted_credentials")
 
 
 def check_secret_key() -> None:

@@ -62,6 +62,7 @@ URLS = {
     "dmr": "http://localhost:12434/engines/v1/chat/completions",
     "custom": "/chat/completions",
 }
+ELSEWHERE = ("demo", "bedrock", "vertex")  # the clouds have tests of their own
 BEARER = {"authorization": f"Bearer {UPSTREAM_KEY}"}
 ACCOUNT = {"chatgpt-account-id": "made-up-account"}
 
@@ -75,7 +76,7 @@ def test_each_provider_has_its_url():
         protocol = provider.protocols[0]
         return join(api_root(provider, protocol, ""), PROTOCOLS[protocol].path("m", False))
 
-    assert {name: url(provider) for name, provider in CATALOG.items() if name != "demo"} == URLS
+    assert {name: url(provider) for name, provider in CATALOG.items() if name not in ELSEWHERE} == URLS
 
 
 def test_each_provider_is_called_on_each_of_its_protocols_with_one_credential(gateway, upstream):
@@ -114,7 +115,7 @@ def test_messages_are_merged_for_open_weights_and_not_for_first_parties():
     assert set(CATALOG) - merging == {
         *("openai", "anthropic", "gemini", "azure-openai", "azure-foundry", "codex"),
         *("deepseek", "mistral", "xai", "moonshot", "zai", "demo"),
-        *("cohere", "meta", "minimax", "dashscope", "volcengine", "zhipu"),
+        *("cohere", "meta", "minimax", "dashscope", "volcengine", "zhipu", "bedrock"),
     }
 
 

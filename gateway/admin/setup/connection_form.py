@@ -6,6 +6,7 @@ from django import forms
 from unfold import widgets
 
 from gateway.admin.setup.quirks import QuirksForm, named_lines
+from providers.auth.credentials import Given, tidied
 from providers.models import Connection
 from providers.secrets import WrongSecretKey
 
@@ -27,6 +28,7 @@ class ConnectionForm(QuirksForm):
     remove_api_key = forms.BooleanField(
         label="Remove the stored API key", required=False, widget=widgets.UnfoldBooleanWidget
     )
+    credentials = forms.CharField(required=False, widget=_WriteOnlyTextarea({"rows": 2, "autocomplete": "off"}))
     headers = forms.CharField(
         label="Extra headers",
         required=False,
@@ -55,6 +57,9 @@ class ConnectionForm(QuirksForm):
         name: str = self.cleaned_data["name"]
         return name or free_name(self.cleaned_data.get("provider", "connection"))
 
+    def clean_credentials(self) -> Given:
+        return tidied(self.cleaned_data["credentials"])
+
     def clean_headers(self) -> dict[str, str]:
         lines = list(named_lines(self.cleaned_data["headers"]))
         if len(headers := dict(lines)) < len(lines):
@@ -65,13 +70,15 @@ class ConnectionForm(QuirksForm):
         data = super().clean()
         if data.get("api_key") or data.get("remove_api_key"):
             self.instance.store_api_key(data.get("api_key", ""))
+        if data.get("credentials"):
+            self.instance.store_credentials(data["credentials"])
         if data.get("headers") or data.get("remove_headers"):
             self.instance.store_headers(data.get("headers", {}))
         return data
 
     def full_clean(self) -> None:
         super().full_clean()
-        for name in ("api_key", "headers"):
+        for name in ("api_key", "credentials", "headers"):
             # Or the next Save would quietly go ahead without it.
             if self.errors and name not in self.errors and self.cleaned_data.get(name):
                 self.add_error(name, _AGAIN)

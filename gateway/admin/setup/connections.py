@@ -43,7 +43,22 @@ def _fieldsets(connection: Connection) -> list[Any]:
     key = ["api_key", "remove_api_key"] if connection.encrypted_api_key else ["api_key"]
     headers = ["headers", "remove_headers"] if connection.encrypted_headers else ["headers"]
     return [
-        (None, {"fields": ["provider", *key, "name", "base_url", "url_called", "enabled"]}),
+        (
+            None,
+            {
+                "fields": [
+                    "provider",
+                    *key,
+                    "credentials",
+                    "region",
+                    "project",
+                    "name",
+                    "base_url",
+                    "url_called",
+                    "enabled",
+                ]
+            },
+        ),
         ("Protocol and headers", {"classes": ["collapse"], "fields": ["protocol", "auth", *headers]}),
         LIMITS_FIELDSET,
         ("Quirks", {"classes": ["collapse"], "description": _QUIRKS, "fields": list(quirks.FIELDS)}),
@@ -79,7 +94,9 @@ class ConnectionPage(ProtectedDeleteMixin):
         return health.with_holds(super().get_queryset(request))
 
     def changeform_view(self, request: HttpRequest, *args: Any, **kwargs: Any) -> Any:
-        return sensitive_post_parameters("api_key", "headers")(super().changeform_view)(request, *args, **kwargs)
+        return sensitive_post_parameters("api_key", "credentials", "headers")(super().changeform_view)(
+            request, *args, **kwargs
+        )
 
     def save_model(self, request: HttpRequest, connection: Connection, form: ModelForm[Any], change: bool) -> None:
         if not change or form.has_changed():  # saving clears its holds
