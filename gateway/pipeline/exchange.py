@@ -197,11 +197,12 @@ class Exchange:
         # These are saved before the reply's end goes out, so that the client's next request finds them.
         if affinity:
             await affinity.save(attempt.call.upstream)
-        if conversation:
-            conversation.save(attempt)
         if reasoning:
             await reasoning.save(attempt)
-        return stream.finish(attempt) if stream else Reply.whole(attempt, len(self.outcome.attempts))
+        ending = stream.finish(attempt) if stream else None
+        if conversation:
+            conversation.save(attempt)
+        return ending or Reply.whole(attempt, len(self.outcome.attempts))
 
     async def _answer(self, route: Route, job: Job, need: Need, choices: int = 1) -> Attempt:
         router = self.node.router

@@ -77,7 +77,7 @@ class StoredConversation:
                 writer.amend = self._amended
 
     def save(self, attempt: Attempt) -> None:
-        """Queues the response for the database, and corrects a whole reply's account of how it is stored."""
+        """Queues the response for the database. Call it after a stream is written, and before a whole reply is made."""
         if self._conversation:
             self._node.conversations.add(self._key, Claim(self._key, self._conversation))
         if self._input is None and not self._previous and settings.RESPONSE_RETENTION_DAYS:
@@ -130,8 +130,8 @@ class StoredConversation:
         """The response as the client gets it."""
         reader, writer = attempt.reader, self._writer
         if writer:
-            given = writer.final_response(reader.frames)
-            return self._amended(given | {"output": given["output"] or output_of(attempt.decoder.parts)})
+            given = writer.final_response()
+            return given | {"output": given["output"] or output_of(attempt.decoder.parts)}
         given = loads(reader.body or b"{}")
         response = self._amended(given)
         if response is not given:

@@ -12,6 +12,8 @@ _SECONDS = 1.5
 _ROWS = {
     "plain-key": "`small`, with a key that has no limits",
     "small": "`small`, with rate limits and a budget",
+    "unstored-response": "`small`, from a Responses client that says `store: false`",
+    "stored-response": "The same, stored",
     "fallback": "`small`, falling over each time (context too long)",
     "first-target-down": "`small`, while the first target answers 503",
     "reask": "An invalid structured reply, then a reask",

@@ -104,6 +104,8 @@ WORKLOADS = {
     "stream": stream,
     "agent": agent,
     "plain-key": partial(small, key=PLAIN_KEY),
+    "unstored-response": partial(small, client="responses"),
+    "stored-response": partial(small, client="responses", store=True),
     "fallback": fallback,
     "first-target-down": first_target_down,
     "reask": reask,

@@ -172,6 +172,13 @@ def test_another_keys_provider_items_and_conversation_are_refused(gateway, upstr
         assert refusal(other.post("responses/m", **fields)) == NOT_FOUND
 
 
+def test_a_stream_that_was_held_is_stored_whole(gateway, upstream):
+    gateway.route(upstream, delivery="whole")
+    upstream.script(text := "word " * 3000)
+    responses = gateway.client("responses")
+    assert responses.sdk.responses.retrieve(create(responses, "smart", stream=True)["id"]).output_text == text
+
+
 def test_a_response_that_a_keepalive_named_can_be_continued(upstream, responses, settings):
     settings.KEEPALIVE_SECONDS, gate = 0.02, threading.Event()
     upstream.script(Reply("Low.", wait=gate), "Yes.")

@@ -72,19 +72,22 @@ def test_a_client_that_stops_reading_slows_the_upstream_and_is_then_dropped(gate
     assert not gateway.holds()
 
 
-def test_the_request_body_is_let_go_at_the_commit(gateway, upstream, sdk):
+@pytest.mark.parametrize(("client", "store"), [*((name, False) for name in PROTOCOLS), ("responses", True)])
+def test_the_request_body_is_let_go_at_the_commit_but_for_one_copy_to_store(gateway, upstream, client, store):
+    fields = {"store": store} if client == "responses" else {}
     gateway.route(upstream)
     upstream.script(Reply("One two", fault=Stall(after=1)))
     tracemalloc.start()
     try:
-        with sdk.open("smart", "word " * 400_000, stream=True) as response:
+        with gateway.client(client).open("smart", "word " * 400_000, stream=True, **fields) as response:
             chunks = response.iter_bytes()
             next(chunks)
-            traces = tracemalloc.take_snapshot().traces
+            traces, counted = tracemalloc.take_snapshot().traces, gateway.node.buffers.held
     finally:
         tracemalloc.stop()
     large = [trace.traceback[-1].filename for trace in traces if trace.size > 1_000_000]
-    assert not [name for name in large if "site-packages" not in name and "/tests/" not in name and "/lib/" not in name]
+    ours = [name for name in large if "site-packages" not in name and "/tests/" not in name and "/lib/" not in name]
+    assert len(ours) == counted // 2_000_000 == int(store)
 
 
 @pytest.mark.parametrize("protocol", PROTOCOLS)

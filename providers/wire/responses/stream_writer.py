@@ -12,7 +12,6 @@ from providers.wire.responses.echo import echo
 from providers.wire.responses.event_builder import new_response
 from providers.wire.responses.ids import make_id
 
-_ITEM_DONE = "response.output_item.done"
 _DONE = b"data: [DONE]\n\n"
 
 
@@ -28,6 +27,7 @@ class ResponsesStreamWriter(StreamWriter):
         self._model, self._echoed = model, outline.echoed
         self._response: Json | None = None  # what identifies the one that the client has been told of
         self._items: list[Json] = []  # the finished items that have been written
+        self._latest: Json = {}  # the response in the last event that had one
         self._own_id: str | None = None
         self._sequence = 0  # of the next event
         self._numbering = False
@@ -35,9 +35,11 @@ class ResponsesStreamWriter(StreamWriter):
     def write(self, frames: Sequence[Frame]) -> bytes:
         if not frames:
             return b""
-        self._items += _finished_items(frames)
         if self.amend:
             frames = [_amended(frame, self.amend) for frame in frames]
+        for event, _ in frames:
+            if "delta" not in event:
+                self._remember(event)
         if self._response is None:
             self._note_response(frames)
         if self._numbering:
@@ -67,13 +69,18 @@ class ResponsesStreamWriter(StreamWriter):
     def close(self) -> bytes:
         return _DONE
 
-    def final_response(self, rest: Sequence[Frame]) -> Json:
-        """The whole response as the client will know it, given the frames that are still to be written."""
-        given = [event["response"] for event, _ in rest if isinstance(event.get("response"), dict)]
-        last: Json = given[-1] if given else {}
+    def final_response(self) -> Json:
+        """The whole response as the client knows it, once all its frames have been written."""
         # The final event may leave the items out, or give them other ids than the client has seen.
-        output = max(self._items + _finished_items(rest), last.get("output") or [], key=len)
-        return (self._response or {}) | last | {"output": output} | ({"id": self._own_id} if self._own_id else {})
+        output = max(self._items, self._latest.get("output") or [], key=len)
+        own_id = {"id": self._own_id} if self._own_id else {}
+        return (self._response or {}) | self._latest | {"output": output} | own_id
+
+    def _remember(self, event: Json) -> None:
+        if event.get("type") == "response.output_item.done" and (item := event.get("item")):
+            self._items.append(item)
+        elif isinstance(response := event.get("response"), dict):
+            self._latest = response
 
     def _note_response(self, frames: Sequence[Frame]) -> None:
         for event, _ in frames:
@@ -104,10 +111,6 @@ class ResponsesStreamWriter(StreamWriter):
         self._numbering = True
         self._sequence += 1
         return written
-
-
-def _finished_items(frames: Sequence[Frame]) -> list[Json]:
-    return [item for event, _ in frames if (item := event.get("item")) and event.get("type") == _ITEM_DONE]
 
 
 def _amended(frame: Frame, amend: Callable[[Json], Json]) -> Frame:

@@ -203,7 +203,7 @@ def test_keepalives_leave_one_well_formed_stream(after):
     writer, frames = new_stream_writer(), read(response(said("Low.")))[0].frames
     stream = writer.write(frames[:after]) + writer.keepalive() + writer.keepalive() + writer.write(frames[after:])
     final = accumulated(stream)
-    assert (final.output_text, final.id) == ("Low.", writer.final_response(frames)["id"])
+    assert (final.output_text, final.id) == ("Low.", writer.final_response()["id"])
     assert (final.id == "resp_up") == (after > 0)
     assert [event["type"] for event in events_in(stream)].count("response.created") == 1
     assert numbers(stream) == list(range(len(numbers(stream))))
