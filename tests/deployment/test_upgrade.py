@@ -102,7 +102,7 @@ def test_the_log_and_totals_include_what_was_set_aside(node):
 def test_a_stored_response_can_be_continued_by_its_key(node, upstream):
     assert Client("responses", node.url, APP).post("stateful/m", previous_response_id=node.response_id).is_success
     assert upstream.requests[-1].json["previous_response_id"] == node.response_id
-    other = Client("responses", node.url, SPENT).post("stateful/m", previous_response_id=node.response_id)
+    other = Client("responses", node.url, SPENT).post("work/m", previous_response_id=node.response_id)
     assert other.headers["x-turnout-error"] == "previous_response_not_found"
 
 
