@@ -14,6 +14,7 @@ import msgspec
 
 from providers.wire.conversation import Reasoning, Text, ToolCall
 from providers.wire.json import loads
+from providers.wire.snapshots import Snapshots
 from providers.wire.written_calls import OPENERS, Tools, read_calls
 
 Piece = Text | Reasoning | ToolCall
@@ -26,6 +27,7 @@ _THINK_TAGS = {
     "◁think▷": "◁/think▷",
 }
 _FENCE = "```"
+_FIRST_CHARACTERS = "<[◁`"  # of those tags and the fence
 _FENCE_HEAD = re.compile(r"(`{3,})[ \t]*(?:json[c5]?)?", re.IGNORECASE)
 _NOTABLE = re.compile(r"[<\[`~]")
 _MARK = re.compile("|".join([r"`+|~{3,}", *map(re.escape, OPENERS)]))
@@ -43,6 +45,7 @@ class Markup:
         self.found: list[str] = []  # adjustments, for the client to be told of
         self._is_think_tag, self._wants_json, self._tools = is_think_tag, wants_json, tools
         self._read: Callable[[Markup, str], list[Piece]] = Markup._opening
+        self._snapshots: Snapshots | None = Snapshots()
         self._held: list[str] = []
         self._closer = ""  # of the reasoning
         self._trim = False  # whitespace that follows a tag belongs to it
@@ -52,7 +55,7 @@ class Markup:
 
     def passes(self, text: str) -> bool:
         """Takes in text that needs no change, and says so. Any other must go to `feed`."""
-        if self._read is not Markup._prose or self.held_size:
+        if self._read is not Markup._prose or self.held_size or self._snapshots:
             return not text
         if self._tools:
             if _NOTABLE.search(text):
@@ -61,10 +64,21 @@ class Markup:
         return True
 
     def feed(self, text: str) -> list[Piece]:
-        return self._read(self, text) if text else []
+        if text and (snapshots := self._snapshots):
+            text = snapshots.feed(text)
+            self._snapshots = None if snapshots.is_over else snapshots
+        return self._next(text)
 
     def end(self, *, may_call: bool = True) -> list[Piece]:
         """Gives up what is held, as the text has ended or other content follows."""
+        pieces = self._next(self._snapshots.end()) if self._snapshots else []
+        self._snapshots = None
+        return pieces + self._rest(may_call)
+
+    def _next(self, text: str) -> list[Piece]:
+        return self._read(self, text) if text else []
+
+    def _rest(self, may_call: bool) -> list[Piece]:
         read, text = self._read, self._release()
         if read is Markup._thinking:
             return [Reasoning(text)] if text else []
@@ -86,14 +100,14 @@ class Markup:
             return self._hold(text)
         text = self._release() + text
         start = text.lstrip()
-        if start[0] in "<[◁`":
+        if start[0] in _FIRST_CHARACTERS:
             tags = (*_THINK_TAGS, "</think>") if self._is_think_tag else ()
             for tag in tags:
                 if start.startswith(tag) and self._is_think_tag and self._is_think_tag(tag):
                     # A template that opens the reasoning itself leaves only the closing tag when there is none.
                     self._closer, self._trim, self._is_think_tag = _THINK_TAGS.get(tag, ""), True, None
                     self._read = Markup._thinking if self._closer else Markup._opening
-                    return self.feed(start[len(tag) :])
+                    return self._next(start[len(tag) :])
             if self._wants_json and start.startswith(_FENCE):
                 self._read = Markup._fenced
                 return self._hold(text)
@@ -113,7 +127,7 @@ class Markup:
         elif (at := text.rfind(self._closer[0])) >= 0 and self._closer.startswith(text[at:]):
             thought = text[:at]
             self._hold(text[at:])
-        return [Reasoning(thought), *self.feed(rest)] if thought else self.feed(rest)
+        return [Reasoning(thought), *self._next(rest)] if thought else self._next(rest)
 
     def _fenced(self, text: str) -> list[Piece]:
         return self._hold(text)
@@ -159,6 +173,11 @@ class Markup:
     def _release(self) -> str:
         text, self._held, self.held_size = "".join(self._held), [], 0
         return text
+
+
+def is_unmarked(text: object, tools: Tools) -> bool:
+    """Whether a whole text plainly has no markup."""
+    return type(text) is str and text.lstrip()[:1] not in _FIRST_CHARACTERS and not (tools and _MARK.search(text))
 
 
 def _json_in_fence(text: str) -> str | None:

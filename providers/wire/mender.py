@@ -31,10 +31,8 @@ class Asked(msgspec.Struct, frozen=True):
     is_think_tag: Callable[[str], bool] | None = None
     note: Callable[[str], None] | None = None
 
-    def markup(self) -> Markup | None:
-        if self.is_think_tag or self.wants_json or self.text_tools:
-            return Markup(self.is_think_tag, self.wants_json, self.text_tools)
-        return None
+    def markup(self) -> Markup:
+        return Markup(self.is_think_tag, self.wants_json, self.text_tools)
 
 
 NOTHING_ASKED = Asked()
@@ -83,6 +81,10 @@ class Mender:
         self.decoder.done()
         return self._emitted
 
+    def is_plain(self, body: Json) -> bool:
+        """Whether a whole reply is only text, and so plainly valid that its events can go straight to the decoder."""
+        return False
+
     def mend(self, payload: Json) -> None:
         self.emit(payload)
 
@@ -120,7 +122,7 @@ class Mender:
 
     def new_call(self, given_id: object, name: str, *, written: bool = False) -> Call:
         """A call with an id of its own. The upstream's is kept, unless it gave none or has used it before."""
-        call_id = str(given_id or "")
+        call_id, name = str(given_id or ""), name.partition("<|")[0] or name  # gpt-oss runs on into its own tokens
         earlier = self._calls.get(call_id) or (None if written else self._written.get(name))
         if not call_id or call_id in self._calls:
             call_id = f"call_{secrets.token_hex(12)}"

@@ -11,7 +11,7 @@ import msgspec
 from providers.wire.decoder import Decoder
 from providers.wire.errors import Garbled, UpstreamError
 from providers.wire.events import Finish
-from providers.wire.json import Json, dumps, loads
+from providers.wire.json import Json, dumps, loads, object_at
 from providers.wire.loose_json import DONE, LooseJson
 from providers.wire.mender import NOTHING_ASKED, Asked
 from providers.wire.protocol import ClientProtocol, Frame, Protocol
@@ -183,6 +183,12 @@ class ReplyReader:
         if not self._translator:
             self._frames += [(payload, None) for payload in payloads]
 
+    def _is_plain(self, body: Any) -> bool:
+        try:
+            return self.mender.is_plain(body)
+        except UNREADABLE:
+            return False
+
     def _read_whole(self) -> None:
         if not self._whole:
             raise Garbled("the reply has no body")
@@ -194,12 +200,21 @@ class ReplyReader:
                 if len(whole) > 1:  # a stream with one event on each line
                     return self._read_values(whole)
             self.mender.is_whole = True
+            if (
+                isinstance(whole, dict)
+                and "id" not in whole
+                and "id" in object_at(whole, "data")
+                and not whole.get("error")
+            ):
+                whole, is_intact = whole["data"], False  # some hosts put every reply in an envelope
+            feed = self.decoder.feed if self._is_plain(whole) else self.mender.feed
             # Gemini without alt=sse streams one JSON array.
             for body in whole if isinstance(whole, list) else (whole,):
                 for payload in self._protocol.unfold(body):
-                    mended = self.mender.feed(payload)
+                    mended = feed(payload)
                     is_intact &= mended is None
-                    self._add((payload,) if mended is None else mended)
+                    if not self._translator:
+                        self._frames += [(payload, None)] if mended is None else [(one, None) for one in mended]
             self._add(held := self.mender.done())
         except UNREADABLE as error:
             raise Garbled(f"the reply cannot be read ({_cause(error)})") from error

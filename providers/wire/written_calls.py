@@ -14,10 +14,13 @@ Tools = Mapping[str, frozenset[str]]
 
 _BAR = "\uff5c"  # DeepSeek's tokens have a full-width bar, and a low block for a space
 _DEEPSEEK = f"<{_BAR}tool\u2581"
+_DSML_BARS = (_BAR * 2, _BAR, "\u2016", "|")
+_DSML = re.compile(rf"(?<=[</])[{_BAR}\u2016|]{{1,2}}DSML[{_BAR}\u2016|]{{1,2}} ?")
 OPENERS = (
     *("<tool_call>", "<tool_calls>", "<tools>", "<function_call>", "<function_calls>", "<function=", "<invoke name="),
     *("<minimax:tool_call>", "<seed:tool_call>", "<TOOLCALL>", "[TOOL_CALLS]", "[TOOL_REQUEST]", "<|python_tag|>"),
-    *("<|tool_call|>", "<|tool_calls_section_begin|>", "<|tool_call_begin|>", f"<{_BAR}DSML{_BAR}", _DEEPSEEK),
+    *("<|tool_call|>", "<|tool_calls_section_begin|>", "<|tool_call_begin|>", _DEEPSEEK),
+    *(f"<{bars}DSML{bars}" for bars in _DSML_BARS),
 )
 # What stands around and between calls, and says nothing itself.
 _WRAPPER = re.compile(
@@ -65,7 +68,7 @@ def _strings_of(schema: object) -> Iterator[str]:
 
 def read_calls(text: str, tools: Tools) -> list[ToolCall]:
     """The calls that `text` consists of. None of them, if it holds anything but whole calls to these tools."""
-    text, calls = text.replace(f"{_BAR}DSML{_BAR}", ""), []
+    text, calls = _DSML.sub("", text), []
     at = _past_wrapper(text, 0)
     while at < len(text):
         found, at = _json_calls(text, at) if text[at] in "{[" else _named_call(text, at, tools)

@@ -126,6 +126,7 @@ class CallMender:
         slot.index, self._count = self._count, self._count + 1
         for name, value in (("index", slot.index), ("id", slot.call.id), ("type", "function")):
             mender.put(delta, name, value)
+        mender.put(function, "name", slot.call.name)
         mender.put(function, "arguments", passed)
         return [*before, delta]
 

@@ -9,7 +9,7 @@ from providers.wire.chat.stream_in import REASONS, is_flat_error
 from providers.wire.conversation import Reasoning, Text, ToolCall
 from providers.wire.decoder import Decoder
 from providers.wire.json import Json, object_at
-from providers.wire.markup import Markup, Piece
+from providers.wire.markup import Markup, Piece, is_unmarked
 from providers.wire.mender import Asked, Mender
 
 CHUNK = "chat.completion.chunk"
@@ -20,7 +20,7 @@ _OTHER_COUNTS = {
 
 
 class _Choice:
-    def __init__(self, index: int, markup: Markup | None, calls: CallMender) -> None:
+    def __init__(self, index: int, markup: Markup, calls: CallMender) -> None:
         self.index, self.markup, self.calls = index, markup, calls
         self.has_role = self.has_text = False
 
@@ -31,7 +31,7 @@ class ChatMender(Mender):
         self._head: Json = {}
         self._choices: dict[int, _Choice] = {}
         # Set while the first choice is in the middle of its text, and chunks like the last need no mending.
-        self._steady: tuple[object, int, Markup | None] | None = None
+        self._steady: tuple[object, int, Markup] | None = None
 
     def feed(self, payload: Json) -> list[Json] | None:
         if steady := self._steady:
@@ -44,11 +44,23 @@ class ChatMender(Mender):
             except (LookupError, TypeError, ValueError):
                 is_plain = False
             is_plain = is_plain and type(text) is str and not payload.get("usage") and "error" not in payload
-            if is_plain and (steady[2] is None or steady[2].passes(text)):
+            if is_plain and steady[2].passes(text):
                 self.decoder.text(text)
                 return None
         self._steady = None
         return super().feed(payload)
+
+    def is_plain(self, body: Json) -> bool:
+        choice, usage = body["choices"][0], body["usage"]
+        message = choice["message"]
+        return (
+            (len(body["choices"]), choice["index"], choice["finish_reason"], message["role"])
+            == (1, 0, "stop", "assistant")
+            and bool(body["id"] and body["model"] and usage["prompt_tokens"] and usage["total_tokens"])
+            and type(body["created"]) is int
+            and not (message.get("tool_calls") or message.get("function_call"))
+            and is_unmarked(message["content"], self.asked.text_tools)
+        )
 
     def mend(self, payload: Json) -> None:
         choices = payload.get("choices")
@@ -143,20 +155,19 @@ class ChatMender(Mender):
         text, calls, markup = delta.get("content"), delta.get("tool_calls"), state.markup
         state.has_text |= bool(text)
         mended: list[Json] = []
-        if markup and text and not markup.passes(text):
+        if text and not markup.passes(text):
             pieces = self.split(markup, text)
             if pieces != [Text(text)]:
                 self.put(delta, "content", "")
                 mended += self._write(state, delta, pieces)
         if calls:
-            if markup:
-                mended += self._write(state, delta, self.split(markup, None))
+            mended += self._write(state, delta, self.split(markup, None))
             for call in calls if isinstance(calls, list) else (calls,):
                 mended += state.calls.mend(self, call)
             self._put_calls(delta, mended)
 
     def _end(self, state: _Choice, delta: Json, *, is_cut: bool = False) -> None:
-        calls = self._write(state, delta, self.split(state.markup, None)) if state.markup else []
+        calls = self._write(state, delta, self.split(state.markup, None))
         if calls := calls + state.calls.end(self, is_cut=is_cut):
             self._put_calls(delta, [*(delta.get("tool_calls") or ()), *calls])
 

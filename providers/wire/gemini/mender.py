@@ -3,31 +3,44 @@
 from providers.wire.conversation import Reasoning, Text, ToolCall
 from providers.wire.decoder import Decoder
 from providers.wire.errors import BadGeneration
+from providers.wire.gemini.stream_in import GeminiDecoder
 from providers.wire.json import Json, parse_object, without
-from providers.wire.markup import Markup, Piece
+from providers.wire.markup import Markup, Piece, is_unmarked
 from providers.wire.mender import Asked, Mender
 
 _REASONS = {"TOOL_CALLS": "STOP", "END_TURN": "STOP", "LENGTH": "MAX_TOKENS", "CONTENT_FILTER": "SAFETY"}
+_PLAIN = frozenset(("content", "index", "safetyRatings"))
 
 
 class GeminiMender(Mender):
     def __init__(self, decoder: Decoder, asked: Asked) -> None:
         super().__init__(decoder, asked)
-        self._markups: dict[object, Markup | None] = {}  # of each candidate
+        assert isinstance(decoder, GeminiDecoder)
+        self._gemini = decoder
+        self._markups: dict[object, Markup] = {}  # of each candidate
 
     def feed(self, payload: Json) -> list[Json] | None:
         try:
             (candidate,) = payload["candidates"]
-            content, markup = candidate["content"], self._markups[candidate.get("index")]
+            content, markup = candidate["content"], self._markups[0]
             (part,) = content["parts"]
-            is_plain = len(part) == 1 and content["role"] == "model" and "finishReason" not in candidate
-            is_plain = is_plain and type(part["text"]) is str and (markup is None or markup.passes(part["text"]))
+            is_plain = len(part) == 1 and content["role"] == "model" and _PLAIN.issuperset(candidate)
+            is_plain = (
+                is_plain and not candidate.get("index") and type(part["text"]) is str and markup.passes(part["text"])
+            )
         except (LookupError, TypeError, ValueError):
             is_plain = False
         if not is_plain:
             return super().feed(payload)
-        self.decoder.feed(payload)
+        self._gemini.read_head(payload)
+        self.decoder.text(part["text"])
         return None
+
+    def is_plain(self, body: Json) -> bool:
+        (candidate,) = body["candidates"]
+        (part,) = candidate["content"]["parts"]
+        is_whole_turn = (candidate["finishReason"], candidate["content"]["role"]) == ("STOP", "model")
+        return is_whole_turn and is_unmarked(part["text"], self.asked.text_tools)
 
     def mend(self, payload: Json) -> None:
         if "candidates" not in payload and isinstance(payload.get("response"), dict):  # Code Assist's envelope
@@ -37,16 +50,15 @@ class GeminiMender(Mender):
         self.emit(payload)
 
     def _candidate(self, candidate: Json) -> None:
-        index, reason = candidate.get("index"), candidate.get("finishReason")
+        index, reason = candidate.get("index") or 0, candidate.get("finishReason")
         if index not in self._markups:
-            # Protobuf leaves out an index of zero.
-            self._markups[index] = self._markups.setdefault(index or 0, self.asked.markup())
+            self._markups[index] = self.asked.markup()
         markup, content = self._markups[index], candidate.get("content") or {}
         parts = [mended for part in content.get("parts") or () for mended in self._part(part, markup)]
         if reason and reason != "FINISH_REASON_UNSPECIFIED":
             if isinstance(reason, str):
                 self.put(candidate, "finishReason", _REASONS.get(reason.upper(), reason.upper()))
-            parts += self._parts_of(self.split(markup, None)) if markup else ()
+            parts += self._parts_of(self.split(markup, None))
         elif reason == "":
             self.drop(candidate, "finishReason")
         if parts or content.get("parts"):
@@ -55,12 +67,12 @@ class GeminiMender(Mender):
             self.put(content, "role", "model")
             self.put(candidate, "content", content)
 
-    def _part(self, part: Json, markup: Markup | None) -> list[Json]:
+    def _part(self, part: Json, markup: Markup) -> list[Json]:
         if call := part.get("functionCall"):
-            before = self._parts_of(self.split(markup, None)) if markup else []
+            before = self._parts_of(self.split(markup, None))
             return [*before, part] if self._is_new_call(call) else before
         text = part.get("text")
-        if not text or not markup or part.get("thought") or markup.passes(text):
+        if not text or part.get("thought") or markup.passes(text):
             return [part]
         if (pieces := self.split(markup, text)) == [Text(text)]:
             return [part]
@@ -76,6 +88,7 @@ class GeminiMender(Mender):
             if (parsed := parse_object(text)) is None:
                 raise BadGeneration("the arguments of a tool call are not a JSON object")
             self.put(given, "args", parsed)
+        self.put(given, "name", call.name)
         if given.get("id"):
             self.put(given, "id", call.id)
         return not call.is_repeat()

@@ -38,17 +38,21 @@ class GeminiDecoder(Decoder):
         self.linger = 2  # it has no last word: a finish reason is followed by the connection closing
 
     def feed(self, payload: Json) -> None:
+        self.read_head(payload)
+        for candidate in payload.get("candidates") or ():
+            self._candidate(candidate)
+        if (feedback := payload.get("promptFeedback")) and (block := feedback.get("blockReason")):
+            self.reason, self.native_reason = "content_filter", str(block)
+            self.ending = self.complete = True
+
+    def read_head(self, payload: Json) -> None:
+        """Reads what a chunk says beside its candidates."""
         if payload.get("error"):
             raise UpstreamError(payload)
         if not self.id:
             self.id, self.model = str(payload.get("responseId") or ""), str(payload.get("modelVersion") or self.model)
         if (given := payload.get("usageMetadata")) and (usage := read_usage(given)).known:
             self.usage, self.reported_usage = usage, given
-        for candidate in payload.get("candidates") or ():
-            self._candidate(candidate)
-        if (feedback := payload.get("promptFeedback")) and (block := feedback.get("blockReason")):
-            self.reason, self.native_reason = "content_filter", str(block)
-            self.ending = self.complete = True
 
     def _candidate(self, candidate: Json) -> None:
         index, reason = candidate.get("index") or 0, candidate.get("finishReason")

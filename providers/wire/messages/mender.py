@@ -7,7 +7,7 @@ from providers.wire.conversation import Reasoning, Text, ToolCall
 from providers.wire.decoder import Decoder
 from providers.wire.errors import BadGeneration, Garbled
 from providers.wire.json import Json, object_at, parse_object
-from providers.wire.markup import Piece
+from providers.wire.markup import Piece, is_unmarked
 from providers.wire.mender import Asked, Call, Mender
 
 _BLOCK_OF = {"text_delta": "text", "thinking_delta": "thinking", "signature_delta": "thinking"}
@@ -42,10 +42,19 @@ class MessagesMender(Mender):
     def feed(self, payload: Json) -> list[Json] | None:
         if payload.get("index") == self._text_at and (delta := payload.get("delta")):
             is_text = delta.get("type") == "text_delta" and type(text := delta.get("text")) is str
-            if is_text and (self._markup is None or self._markup.passes(text)):
+            if is_text and self._markup.passes(text):
                 self.decoder.text(text)
                 return None
         return super().feed(payload)
+
+    def is_plain(self, body: Json) -> bool:
+        (block,) = body["content"]
+        return (
+            (body["type"], body["role"], body["stop_reason"], block["type"])
+            == ("message", "assistant", "end_turn", "text")
+            and bool(body["id"] and body["model"] and body["usage"]["input_tokens"] and body["usage"]["output_tokens"])
+            and is_unmarked(block["text"], self.asked.text_tools)
+        )
 
     def mend(self, payload: Json) -> None:
         kind = payload.get("type")
@@ -106,11 +115,12 @@ class MessagesMender(Mender):
                 raise BadGeneration("a tool call has no name")
             block.call = self.new_call(given.get("id"), given["name"], written=key is _WRITTEN)
             self.put(given, "id", block.call.id)
+            self.put(given, "name", block.call.name)
             if not isinstance(arguments := given.get("input"), dict):
                 self.put(given, "input", {})
                 self._announce(block)
                 return self._delta(key, _delta("input_json_delta", "partial_json", arguments or ""))
-        text = given.get("text") if given["type"] == "text" and self._markup else None
+        text = given.get("text") if given["type"] == "text" else None
         if text:
             self.put(given, "text", "")
         self._announce(block)
@@ -160,7 +170,7 @@ class MessagesMender(Mender):
 
     def _end_text(self) -> None:
         block = self._open.get(self._latest)
-        if self._markup and block and block.start["content_block"]["type"] == "text":
+        if block and block.start["content_block"]["type"] == "text":
             self._write(block, self.split(self._markup, None))
             self._stop(_WRITTEN)
 

@@ -23,7 +23,7 @@ _PREFIXES = {"message": "msg", "reasoning": "rs", "function_call": "fc", "custom
 class OutputMender(Mender):
     """What the items of one response share."""
 
-    markup: Markup | None
+    markup: Markup
     output: list["Item"]  # those that the client has been told of
     output_differs: bool  # from what the upstream's final response will hold
 
@@ -69,8 +69,9 @@ class Item:
             if not given.get("name"):
                 return  # it may come when the item is done
             self._call = out.new_call(given.get("call_id"), str(given["name"]), written=self._written)
-            out.output_differs |= given.get("call_id") != self._call.id
+            out.output_differs |= (given.get("call_id"), given["name"]) != (self._call.id, self._call.name)
             out.put(given, "call_id", self._call.id)
+            out.put(given, "name", self._call.name)
             self._initial = given.get(GROWING[self.kind].field)
             out.put(given, GROWING[self.kind].field, "")
             if self._call.earlier:
@@ -147,6 +148,7 @@ class Item:
             self._add(out, part, "".join(early.received))
         self._end_text(out, part, whole)
         out.put(given, "call_id", self._call.id)
+        out.put(given, "name", self._call.name)
         self._put_text(out, given, part)
 
     def _end_parts(self, out: OutputMender, given: Json) -> None:

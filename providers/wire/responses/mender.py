@@ -10,10 +10,11 @@ from typing import Any
 from providers.wire.decoder import Decoder
 from providers.wire.errors import Garbled
 from providers.wire.json import Json
+from providers.wire.markup import is_unmarked
 from providers.wire.mender import Asked
 from providers.wire.responses.event_builder import GROWING, new_response
 from providers.wire.responses.ids import make_id
-from providers.wire.responses.item_mender import ITEM_OF, Item, OutputMender
+from providers.wire.responses.item_mender import ITEM_OF, Item, OutputMender, Part
 from providers.wire.responses.stream_in import PENDING, TERMINALS
 
 # For each event about growing text: the type of its part, and its step.
@@ -35,7 +36,7 @@ class ResponsesMender(OutputMender):
         self._payload: Json = {}  # the event being mended
         self._sequence = 0  # of the next event
         self._renumbering = self._has_ended = False
-        self._steady: tuple[object, object, object, list[str]] | None = None  # the place of the last plain text delta
+        self._steady: tuple[object, object, object, Part] | None = None  # the place of the last plain text delta
 
     def feed(self, payload: Json) -> list[Json] | None:
         if (steady := self._steady) and payload.get("type") == "response.output_text.delta":
@@ -45,13 +46,26 @@ class ResponsesMender(OutputMender):
                 is_plain = is_plain and payload["content_index"] == steady[2] and type(text) is str
             except (LookupError, TypeError):
                 is_plain = False
-            if is_plain and (self.markup is None or self.markup.passes(text)):
+            if is_plain and self.markup.passes(text):
                 self._sequence = sequence
-                steady[3].append(text)
+                steady[3].received.append(text)
+                if steady[3].sent is not None:
+                    steady[3].sent.append(text)
                 self.decoder.text(text)
                 return None
         self._steady, self._payload = None, payload
         return super().feed(payload)
+
+    def is_plain(self, body: Json) -> bool:
+        (item,) = body["output"]
+        (part,) = item["content"]
+        return (
+            (body["object"], body["status"], item["role"], part["type"])
+            == ("response", "completed", "assistant", "output_text")
+            and bool(body["id"] and item["id"])
+            and part["annotations"] is not None
+            and is_unmarked(part["text"], self.asked.text_tools)
+        )
 
     def emit(self, payload: Json, *, decode: bool = True) -> None:
         given = payload.get("sequence_number")
@@ -91,7 +105,7 @@ class ResponsesMender(OutputMender):
             return item.text_done(self, kind, payload)
         part = item.delta(self, kind, payload)
         if part and kind == "output_text" and not (self._changed or self._renumbering or item.is_commentary):
-            self._steady = (item.given["id"], item.index, part.position, part.received) if part.sent is None else None
+            self._steady = item.given["id"], item.index, part.position, part
         return None
 
     def _item_event(self, payload: Json, given: Json, index: object) -> None:
