@@ -4,6 +4,7 @@ import pytest
 
 from tests.protocols.helpers import ASK, adjustments, each_client, each_pair, each_protocol, sent, use
 from tests.routing.helpers import refusal
+from tests.support import odd_replies as odd
 from tests.support.clients import TIDE, Tool
 from tests.support.gateway import KEY, connection
 from tests.support.upstream import Call, Error, Raw, Reply
@@ -147,15 +148,13 @@ def test_a_plain_request_is_not_adjusted(gateway, upstream, client, protocol):
     assert not adjustments(gateway.client(client).post("a/m"))
 
 
+CITED_PART = {"type": "output_text", "text": "Low.", "annotations": [{"a": 1}]}
 CITED = {
-    "chat": {"choices": [{"message": {"content": "Low.", "annotations": [{"a": 1}]}, "finish_reason": "stop"}]},
-    "responses": {"output": [{"type": "message", "content": [{"text": "Low.", "annotations": [{"a": 1}]}]}]},
-    "messages": {"content": [{"type": "text", "text": "Low.", "citations": [{"a": 1}]}], "stop_reason": "end_turn"},
-    "gemini": {
-        "candidates": [
-            {"content": {"parts": [{"text": "Low."}]}, "groundingMetadata": {"a": 1}, "finishReason": "STOP"}
-        ]
-    },
+    "chat": odd.completion(content="Low.", annotations=[{"a": 1}]),
+    "responses": odd.RESPONSE | {"status": "completed", "output": [odd.MESSAGE | {"content": [CITED_PART]}]},
+    "messages": odd.MESSAGE_START["message"]
+    | {"content": [{"type": "text", "text": "Low.", "citations": [{"a": 1}]}], "stop_reason": "end_turn"},
+    "gemini": odd.candidate({"text": "Low."}, groundingMetadata={"a": 1}, finishReason="STOP"),
 }
 
 

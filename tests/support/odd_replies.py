@@ -106,7 +106,7 @@ def completed(*output, **fields):
 
 
 def candidate(*parts, **fields):
-    return {"candidates": [{"content": {"role": "model", "parts": parts}, **fields}]}
+    return {"candidates": [{"content": {"role": "model", "parts": list(parts)}, **fields}]}
 
 
 def gemini(*parts, reason="STOP"):
