@@ -154,10 +154,11 @@ def _destination(upstream: Upstream, quirks: Quirks, stream: bool) -> Destinatio
 
 
 def _repaired(body: Json, destination: Destination) -> Json:
-    if isinstance(quirks := destination.quirks, RepairedQuirks):
-        if quirks.schema_in_prompt and (moved := json_prompt.with_schema_in_prompt(body)) is not body:
-            destination.note(json_prompt.NOTE)
-            body = moved
+    quirks = destination.quirks
+    if quirks.schema_in_prompt and (moved := json_prompt.with_schema_in_prompt(body)) is not body:
+        destination.note(json_prompt.NOTE)
+        body = moved
+    if isinstance(quirks, RepairedQuirks):
         for edit in quirks.edits:
             body = edit.applied_to(body, destination.note)
     return body

@@ -6,10 +6,11 @@ from typing import Any
 
 from providers.clouds import AWS, AZURE, Cloud
 from providers.wire.conversation import SAMPLING
+from providers.wire.messages.on_bedrock import BEDROCK_MESSAGES
 from providers.wire.protocol import Protocol
 from providers.wire.protocols import PROTOCOLS
 
-CHAT, RESPONSES, MESSAGES, GEMINI = "chat", "responses", "messages", "gemini"
+CHAT, RESPONSES, MESSAGES, GEMINI, CONVERSE = "chat", "responses", "messages", "gemini", "converse"
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,7 @@ class Provider:
     key_header: str | None = None  # where it wants the key, if not where its protocol does
     protocol_paths: dict[str, str] = field(default_factory=dict)  # where each protocol lives on a bare host
     protocol_models: dict[str, str] = field(default_factory=dict)  # a pattern, where a protocol serves only some
+    model_quirks: dict[str, dict[str, Any]] = field(default_factory=dict)  # by a pattern of the model's name
     variants: dict[str, Protocol] = field(default_factory=dict)  # its own forms of some protocols, by name
     forwarded_headers: tuple[str, ...] = ()  # of the client's, besides the protocol's own
     required_headers: tuple[str, ...] = ()
@@ -48,6 +50,10 @@ class Provider:
         """A protocol as this provider serves it."""
         return self.variants.get(name) or PROTOCOLS[name]
 
+    def quirks_for(self, model: str) -> dict[str, Any]:
+        fitting = (quirks for pattern, quirks in self.model_quirks.items() if re.search(pattern, model, re.IGNORECASE))
+        return self.quirks | {name: value for quirks in fitting for name, value in quirks.items()}
+
     def serves(self, protocol: str, model: str) -> bool:
         return re.search(self.protocol_models.get(protocol, ""), model, re.IGNORECASE) is not None
 
@@ -72,6 +78,19 @@ _STRICT = {
     "developer_role": "as_system",
 }
 _AZURE_PATHS = {CHAT: "/openai/v1", RESPONSES: "/openai/v1", MESSAGES: "/anthropic/v1"}
+_BEDROCK_MODELS: dict[str, dict[str, Any]] = {
+    "claude": {"model_family": "claude"},
+    r"\bnova-": {"model_family": "nova", "tool_result_media": "as_user"},
+    r"\bgpt-\d": {"model_family": "gpt"},
+    "gpt-oss": {"model_family": "gpt-oss"},
+    "qwen": {"model_family": "qwen", "tool_result_media": "as_user"},
+    r"deepseek.v3|\bglm-": {"model_family": "deepseek"},
+    "titan-embed": {"model_family": "titan"},
+    r"cohere\.embed|^embed-": {"model_family": "cohere", "max_embedding_inputs": 96},
+    "llama|mistral": {"assistant_after_tools": True},
+    "mistral": {"tool_result_media": "as_user"},
+    r"\bnova-|llama|claude-3": {"schema_in_prompt": True},
+}
 
 _ENTRIES = (
     Provider(
@@ -132,9 +151,12 @@ _ENTRIES = (
         "bedrock",
         "Amazon Bedrock",
         "",
-        (MESSAGES,),
+        (CONVERSE, MESSAGES),
         {"tool_ids": "safe"},
         "aws",
+        protocol_models={MESSAGES: "claude"},
+        model_quirks=_BEDROCK_MODELS,
+        variants={MESSAGES: BEDROCK_MESSAGES},
         key_header="bearer",
         meters_per_model=True,
         cloud=AWS,

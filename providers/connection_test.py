@@ -2,7 +2,7 @@
 
 import asyncio
 from contextlib import aclosing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import httpx
 import msgspec
@@ -14,6 +14,7 @@ from providers.failures.classify import Source, classify_body
 from providers.http import client
 from providers.http.transport import OutOfSockets
 from providers.upstream import Account
+from providers.urls import join
 from providers.wire.chat import CHAT
 from providers.wire.errors import Problem
 from providers.wire.json import loads
@@ -53,15 +54,26 @@ async def check(transport: httpx.AsyncBaseTransport, account: Account, model: st
 
 
 async def list_models(transport: httpx.AsyncBaseTransport, account: Account) -> Diagnosis:
-    answer, body = await _get(transport, account, account.protocol.models_path)
+    first = await _list_at(transport, account, account.protocol.models_path)
+    if not first.ok:
+        return first
+    parts = [first] + [await _list_at(transport, account, path) for path in account.protocol.further_models_paths]
+    names = sorted({name for part in parts for name in part.models})
+    message = f"It lists {len(names)} model{'' if len(names) == 1 else 's'}."
+    if failed := next((part for part in parts if not part.ok), None):
+        message += f" Some may be missing, as {failed.call} failed: {failed.message}"
+    return Diagnosis(True, first.call, message, first.status, tuple(names))
+
+
+async def _list_at(transport: httpx.AsyncBaseTransport, account: Account, path: str) -> Diagnosis:
+    answer, body = await _get(transport, account, path)
     if not answer.ok:
         return answer
     try:
-        names = sorted({name for name in account.protocol.read_models(loads(body)) if name and name.isprintable()})
+        names = tuple(name for name in account.protocol.read_models(loads(body)) if name and name.isprintable())
     except (msgspec.DecodeError, ValueError, RecursionError, LookupError, TypeError, AttributeError):
         return Diagnosis(False, answer.call, "The answer is not a list of models.", answer.status)
-    message = f"It lists {len(names)} model{'' if len(names) == 1 else 's'}."
-    return Diagnosis(True, answer.call, message, answer.status, tuple(names))
+    return replace(answer, models=names)
 
 
 async def generate(transport: httpx.AsyncBaseTransport, account: Account, model: str) -> Diagnosis:
@@ -84,7 +96,7 @@ async def _is_public(transport: httpx.AsyncBaseTransport, account: Account) -> b
 async def _get(
     transport: httpx.AsyncBaseTransport, account: Account, path: str, *, anonymous: bool = False
 ) -> tuple[Diagnosis, bytes]:
-    url = account.url(path)
+    url = httpx.URL(join(account.protocol.models_root(account.root), path))
     shown = str(url.copy_with(query=None))
     call = f"GET {shown}"
     headers, auth = (account.public_headers, None) if anonymous else (account.headers, account.auth)

@@ -320,10 +320,11 @@ class QuirkSetting(NamedTuple):
 
 
 def quirks_in_force(
-    provider: Provider, of_connection: dict[str, Any], profile: ModelProfile
+    provider: Provider, of_connection: dict[str, Any], profile: ModelProfile, model: str
 ) -> dict[str, QuirkSetting]:
     """Each quirk that is set for a model, and where. A source overrides those listed before it in `QuirkSource`."""
-    layers = zip(QuirkSource, (provider.quirks, of_connection, profile.quirks, profile.adopted_quirks), strict=True)
+    of_catalog = provider.quirks_for(profile.base_model or model)
+    layers = zip(QuirkSource, (of_catalog, of_connection, profile.quirks, profile.adopted_quirks), strict=True)
     return {name: QuirkSetting(value, source) for source, quirks in layers for name, value in quirks.items()}
 
 

@@ -73,7 +73,7 @@ class Account:
 
     def _upstream(self, model: str) -> "Upstream":
         profile = self.profiles.get(model, _NO_PROFILE)
-        quirks = quirks_in_force(self.provider, self.quirks, profile)
+        quirks = quirks_in_force(self.provider, self.quirks, profile, model)
         price_list = self.provider.prices
         base = base_listing(price_list, profile.base_model) if profile.base_model else None
         listed = base or listing(price_list, model)
@@ -94,7 +94,8 @@ class Account:
         )
         if not self._others:
             return upstream
-        serving = [each for each in (self, *self._others) if self.provider.serves(each.protocol.name, model)]
+        named = f"{model} {profile.base_model}".strip()  # a deployment's own name may say nothing of its model
+        serving = [each for each in (self, *self._others) if self.provider.serves(each.protocol.name, named)]
         usual, *others = [replace(upstream, account=each) for each in serving or [self]]
         return replace(usual, alternatives=tuple(others))
 

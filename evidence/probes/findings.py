@@ -147,7 +147,7 @@ def _flag(connection: Connection | None, model: str) -> Flag | None:
     if connection is None:
         return None
     profile = next((profile for profile in connection.profiles.all() if profile.name == model), ModelProfile())
-    quirks = quirks_in_force(connection.catalog_entry, connection.quirks, profile)
+    quirks = quirks_in_force(connection.catalog_entry, connection.quirks, profile, model)
     on, source = quirks.get("merge_messages", (False, QuirkSource.CATALOG))
     if source is QuirkSource.PROBE:
         return Flag(on, f"adopted from run {profile.adopted_run}", profile.adopted_run)

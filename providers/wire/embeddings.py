@@ -3,16 +3,23 @@
 import base64
 import struct
 from collections import deque
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 
-from providers.wire.errors import Garbled, Unsupported
+from providers.wire.errors import Garbled, InvalidRequest, Unsupported
 from providers.wire.events import NO_USAGE, Usage, count
-from providers.wire.json import Json, dumps, object_at
+from providers.wire.json import Json, Shape, dumps, object_at, present, view, without
 from providers.wire.protocol import Destination, Protocol, SideCall
 
 MAX_SPLIT_INPUTS = 20_000
+_MAX_NAMED = 10
+
+
+class _Request(Shape):
+    input: str | list[str | int | list[int]]
+    dimensions: int | None = None
+    encoding_format: Literal["float", "base64"] | None = None
 
 
 def inputs_of(body: Json) -> list[Any]:
@@ -35,6 +42,36 @@ def encoded(vector: str | list[float], *, as_base64: bool) -> str | list[float]:
         return base64.b64encode(struct.pack(f"<{len(vector)}f", *vector)).decode() if as_base64 else vector
     except (struct.error, OverflowError, ValueError):
         raise Garbled("the reply holds no readable embeddings") from None
+
+
+def texts_of(body: Json) -> list[Any]:
+    """The inputs of a request that is to be translated, which is checked too."""
+    given = view(body, _Request).input
+    texts = [given] if isinstance(given, str) else given
+    if not texts:
+        raise InvalidRequest("`input` must hold at least one text.")
+    if not all(isinstance(text, str) for text in texts):
+        raise Unsupported("`input` holds token ids, and the target takes only text.")
+    return texts
+
+
+def note_dropped(body: Json, destination: Destination, *carried: str) -> None:
+    for name in list(present(**without(body, "model", *_Request.__struct_fields__, *carried)))[:_MAX_NAMED]:
+        destination.note(f"dropped {name}")
+
+
+def as_reply(vectors: object, body: Json, model: str, tokens: int | None) -> Json:
+    """Another protocol's vectors as the reply to the client's request `body`. Unreported usage is left out."""
+    try:
+        floats = msgspec.convert(vectors, list[list[float]])
+    except msgspec.ValidationError:
+        raise Garbled("the reply holds no readable embeddings") from None
+    if len(floats) != len(inputs_of(body)) or not all(floats):
+        raise Garbled("the reply does not hold one embedding for each input")
+    written = [encoded(vector, as_base64=body.get("encoding_format") == "base64") for vector in floats]
+    data = [{"object": "embedding", "index": index, "embedding": vector} for index, vector in enumerate(written)]
+    usage = None if tokens is None else {"prompt_tokens": tokens, "total_tokens": tokens}
+    return present(object="list", data=data, model=model, usage=usage)
 
 
 def in_batches(protocol: Protocol, body: Json, destination: Destination) -> list[SideCall]:

@@ -239,6 +239,8 @@ class Protocol:
 
     # Other calls.
     models_path: str = "/models"
+    further_models_paths: tuple[str, ...] = ()  # where the list comes in several parts
+    models_root: Callable[[str], str] = str  # the URL that those paths follow, given the usual one
     read_models: Callable[[Any], list[str]] = read_model_names
     token_count: TokenCount | None = None
     embeddings: Callable[[Json, Destination], SideCall] | None = None  # from a request in OpenAI's form

@@ -42,7 +42,8 @@ class Quirks(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         ),
     ] = "keep"
     assistant_after_tools: Annotated[
-        bool, Meta(description="Chat: put a short assistant message between a tool result and a user message.")
+        bool,
+        Meta(description="Chat and Converse: put a short assistant message between a tool result and a user message."),
     ] = False
     plain_messages: Annotated[
         bool, Meta(description="Chat: remove annotations and null fields from messages, for servers that reject them.")
@@ -67,7 +68,10 @@ class Quirks(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     ] = False
     cache_breakpoints: Annotated[
         Literal["auto", "send", "drop"],
-        Meta(description="Chat: cache_control marks. With auto, a Chat client's own are kept and none are added."),
+        Meta(
+            description="Chat and Converse: cache_control marks. With auto, a Chat client's own are kept and none "
+            "are added; Converse sends them to Claude and Nova."
+        ),
     ] = "auto"
     thinking_style: Annotated[
         Literal["auto", "budget", "effort"],
@@ -76,6 +80,14 @@ class Quirks(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
             "With auto, as a client of that protocol did, or else by budget."
         ),
     ] = "auto"
+    model_family: Annotated[
+        Literal["other", "claude", "nova", "gpt", "gpt-oss", "qwen", "deepseek", "titan", "cohere"],
+        Meta(description="Converse: whose own fields the model takes, for reasoning, top_k and embeddings."),
+    ] = "other"
+    schema_in_prompt: Annotated[
+        bool,
+        Meta(description="Messages and Converse: give the output's schema in the prompt, as the model enforces none."),
+    ] = False
     tool_result_media: Annotated[
         Literal["inline", "as_user"],
         Meta(description="When translating: keep media inside a tool result, or (as Chat does) send it after."),
@@ -103,7 +115,7 @@ class Quirks(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         Meta(
             ge=0,
             description="The most inputs that one embeddings call takes; a larger batch is split. "
-            "With 0, 100 for Gemini and no limit otherwise.",
+            "With 0, 100 for Gemini, 1 for Converse and no limit otherwise.",
         ),
     ] = 0
     always_stream: Annotated[bool, Meta(description="The target answers only streamed requests.")] = False

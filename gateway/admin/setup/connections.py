@@ -30,7 +30,6 @@ from providers.pages import badge, clipped
 from providers.secrets import WrongSecretKey
 from providers.upstream import Account
 from providers.urls import join
-from providers.wire.protocols import PROTOCOLS
 
 _QUIRKS = (
     "How this server differs from others that speak its protocol. The catalog knows the usual ones, and common "
@@ -157,7 +156,8 @@ class ConnectionPage(ProtectedDeleteMixin):
 def _url_called(connection: Connection) -> str:
     with suppress(ValueError, KeyError):  # it may be half typed
         if connection.base_url.strip() or connection.catalog_entry.base_url:
-            return join(connection.api_root, PROTOCOLS[connection.protocol_name].path("MODEL", False))
+            protocol = connection.catalog_entry.protocol(connection.protocol_name)
+            return join(connection.api_root, protocol.path("MODEL", False))
     return "Give a base URL."
 
 

@@ -13,7 +13,7 @@ from unfold.contrib.filters.admin import DropdownFilter, TextFilter
 from combos.names import is_pattern
 from evidence.models import DailyUsage
 from providers.wire.errors import Category
-from providers.wire.protocols import PROTOCOLS
+from providers.wire.protocols import CLIENT_PROTOCOLS
 
 _RECENT_TOTALS = 5000
 
@@ -86,7 +86,10 @@ class EndpointFilter(_ConditionFilter):
     title = parameter_name = "endpoint"
 
     def conditions(self) -> dict[str, tuple[str, Q]]:
-        return {name: (name, Q(endpoint=name)) for name in (*PROTOCOLS, "embeddings", "count_tokens", "compact")}
+        return {
+            name: (name, Q(endpoint=name))
+            for name in (*(each.name for each in CLIENT_PROTOCOLS), "embeddings", "count_tokens", "compact")
+        }
 
 
 class DaysFilter(_ConditionFilter):

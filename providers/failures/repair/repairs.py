@@ -16,7 +16,6 @@ class RepairedQuirks(Quirks, frozen=True):
 
     max_output_tokens: int | None = None
     protocol: str = ""  # of those that the connection may choose
-    schema_in_prompt: bool = False
     edits: tuple[Edit, ...] = ()
 
 

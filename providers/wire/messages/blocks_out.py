@@ -43,12 +43,16 @@ def marked(block: Json, cache: Json | None) -> Json:
     return block
 
 
-def _call(call: ToolCall, destination: Destination) -> Json:
+def call_input(call: ToolCall, destination: Destination) -> Json:
     arguments = parse_object(call.arguments)
     if arguments is None:
         destination.note(f"sent arguments that are not a JSON object as {RAW_ARGUMENTS}")
         arguments = {RAW_ARGUMENTS: call.arguments}
-    return {"type": "tool_use", "id": call.id, "name": call.name, "input": arguments}
+    return arguments
+
+
+def _call(call: ToolCall, destination: Destination) -> Json:
+    return {"type": "tool_use", "id": call.id, "name": call.name, "input": call_input(call, destination)}
 
 
 def _result(result: ToolResult, destination: Destination) -> Json:

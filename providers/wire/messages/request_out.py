@@ -1,4 +1,4 @@
-"""A lowered conversation, written as a Messages request."""
+"""A lowered conversation, written as a Messages request. Converse, which has the same rules, shares the helpers."""
 
 import re
 from collections.abc import Sequence
@@ -16,7 +16,8 @@ from providers.wire.conversation import (
     as_cache_control,
 )
 from providers.wire.errors import Unsupported
-from providers.wire.json import Json, present, to_text, without
+from providers.wire.json import Json, present, without
+from providers.wire.messages import json_prompt
 from providers.wire.messages.blocks_out import marked, write_blocks
 from providers.wire.messages.patch import SAMPLING
 from providers.wire.messages.schemas import as_grammar
@@ -26,7 +27,6 @@ from providers.wire.tool_schemas import as_tool_input
 
 DEFAULT_MAX_TOKENS = 32000  # a model that cannot write this much says so, and repair takes its word
 BLANK_MESSAGE = "(empty)"
-_JSON_ONLY = "Reply with JSON and nothing else: no code fence and no commentary."
 _MAX_CACHE_MARKS = 4
 _USER_ID = re.compile(r"[A-Za-z0-9_-]{1,256}")  # Anthropic refuses what looks like an email address
 
@@ -38,16 +38,14 @@ def write_request(conversation: Conversation, destination: Destination) -> Json:
     if conversation.tools:
         body |= _tool_fields(conversation, destination)
     if conversation.thinking:
-        body = _with_thinking(body, conversation.thinking, destination)
+        body = with_thinking(body, conversation.thinking, destination)
     if conversation.output:
         _ask_for_json(body, system, conversation.output, destination)
     if system:
         body["system"] = system
-    body |= _sampling(conversation, body, destination)
-    if stops := [stop for stop in conversation.stop if stop.strip()]:
+    body |= write_sampling(conversation, body, destination)
+    if stops := stop_sequences(conversation, destination):
         body["stop_sequences"] = stops
-    if len(stops) < len(conversation.stop):
-        destination.note("dropped blank stop sequences")
     if conversation.cache_key:
         destination.note("dropped prompt_cache_key")
     if destination.stream:
@@ -57,7 +55,7 @@ def write_request(conversation: Conversation, destination: Destination) -> Json:
         body |= destination.options(conversation, user, "cache_control")
         if user in body:
             body["metadata"] = {"user_id": destination.user_id(body.pop(user), _USER_ID)}
-    _fit_cache_marks(body, destination)
+    fit_cache_marks(body, destination)
     return body
 
 
@@ -91,10 +89,10 @@ def _tool_fields(conversation: Conversation, destination: Destination) -> Json:
         choice = {"type": "tool", "name": given.forced} if given.forced else {"type": mode}
     if conversation.parallel_tools is False and choice != {"type": "none"}:
         choice = (choice or {"type": "auto"}) | {"disable_parallel_tool_use": True}
-    return present(tools=[_tool(tool, destination) for tool in conversation.offered_tools()], tool_choice=choice)
+    return present(tools=[write_tool(tool, destination) for tool in conversation.offered_tools()], tool_choice=choice)
 
 
-def _tool(tool: Tool, destination: Destination) -> Json:
+def write_tool(tool: Tool, destination: Destination) -> Json:
     schema = as_tool_input(tool.parameters)
     if schema is not tool.parameters:
         destination.note("rewrote the top level of a tool schema")
@@ -106,7 +104,7 @@ def _tool(tool: Tool, destination: Destination) -> Json:
     return marked(written, tool.cache)
 
 
-def _with_thinking(body: Json, thinking: Thinking, destination: Destination) -> Json:
+def with_thinking(body: Json, thinking: Thinking, destination: Destination) -> Json:
     if destination.quirks.thinking_style == "effort":
         body = _with_effort(body, thinking, destination)
         if thinking.off:  # some of these models refuse to be told not to think
@@ -139,22 +137,38 @@ def _ask_for_json(body: Json, system: list[Json], output: OutputFormat, destinat
     """Asks for JSON natively if possible, and else in the prompt. The reply is validated either way."""
     if output.description:
         destination.note("dropped the output format's description")
-    if output.schema is not None and (schema := as_grammar(output.schema)):
-        if schema != output.schema:
-            destination.note("adapted the output schema")
+    if schema := output_grammar(output, destination):
         body.setdefault("output_config", {})["format"] = {"type": "json_schema", "schema": schema}
         return
-    destination.note("asked for JSON in the system prompt")
-    rule = f" It must match this JSON schema: {to_text(output.schema)}" if output.schema else ""
-    system.append({"type": "text", "text": _JSON_ONLY + rule})
+    destination.note(json_prompt.NOTE)
+    system.append(json_prompt.json_instruction(output.schema))
 
 
-def _sampling(conversation: Conversation, body: Json, destination: Destination) -> Json:
+def output_grammar(output: OutputFormat, destination: Destination) -> Json | None:
+    """The output's schema as Anthropic can enforce it, if it can."""
+    schema = None if output.schema is None else as_grammar(output.schema)
+    if schema and schema != output.schema:
+        destination.note("adapted the output schema")
+    return schema
+
+
+def stop_sequences(conversation: Conversation, destination: Destination) -> list[str]:
+    stops = [stop for stop in conversation.stop if stop.strip()]
+    if len(stops) < len(conversation.stop):
+        destination.note("dropped blank stop sequences")
+    return stops
+
+
+def write_sampling(conversation: Conversation, body: Json, destination: Destination) -> Json:
     settings = destination.sampling(conversation, SAMPLING)
     if body.get("thinking", {}).get("type") in ("enabled", "adaptive"):  # a thinking model takes only its defaults
         for name in settings:
             destination.note(f"dropped {name}")
         return {}
+    return within_range(settings, destination)
+
+
+def within_range(settings: Json, destination: Destination) -> Json:
     if isinstance(temperature := settings.get("temperature"), int | float) and temperature > 1:
         destination.note("clamped temperature to 1")
         settings["temperature"] = 1
@@ -163,7 +177,7 @@ def _sampling(conversation: Conversation, body: Json, destination: Destination) 
     return settings
 
 
-def _fit_cache_marks(body: Json, destination: Destination) -> None:
+def fit_cache_marks(body: Json, destination: Destination) -> None:
     """Puts the cache marks in Anthropic's form. Of too many it keeps the last, since each covers all before it."""
     places = (body.get("tools", ()), body.get("system", ()), *[turn["content"] for turn in body["messages"]], [body])
     marks = [block for blocks in places for block in blocks if "cache_control" in block]
