@@ -93,18 +93,22 @@ class Pricing:
     # The list in which to find a model that the reply names. None if the operator has said which rates apply.
     price_provider: str | None
 
+    def of_other(self, model: str) -> Price | None:
+        """The listed price of another of the provider's models."""
+        return _list_price(self.price_provider, model[:MAX_MODEL_NAME])
+
     def cost(self, usage: Usage, billing: Billing, answered_by: str = "") -> float | None:
         """What a reply cost, or None if that is unknown."""
         if billing.stated_usd is not None:
             return billing.stated_usd
         price = self.price
         if self.price_provider and answered_by != self.model:
-            price = _list_price(self.price_provider, answered_by[:MAX_MODEL_NAME]) or price
+            price = self.of_other(answered_by) or price
         if price is None:
             return None
         total = price.cost(usage, billing.units, billing.context)
         for step in billing.steps:
-            if other := step.model and _list_price(self.price_provider, step.model[:MAX_MODEL_NAME]):
+            if other := step.model and self.of_other(step.model):
                 total += other.cost(step.usage, step.units)
             else:
                 total += price.cost(step.usage, step.units, billing.context)

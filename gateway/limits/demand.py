@@ -5,11 +5,15 @@ from typing import NamedTuple
 
 from gateway.limits.scopes import Allowance
 from providers.call import Call
-from providers.wire.bounds import read_bounds
+from providers.prices import Price
+from providers.wire.bounds import Bounds, read_bounds
 
 LONGEST_REPLY = 128_000  # tokens, where neither the request nor the model's profile says
 LARGEST_WINDOW = 1_000_000  # where neither the profile nor the price list says
 PREAMBLE = 2000  # tokens that a provider may put before a prompt, as to explain tools or a schema
+# A provider runs about ten rounds of its own tools. A prompt that grows to fill the window averages half of it.
+TOOL_WINDOWS = 5
+MAX_OTHER_MODELS = 10
 USUAL_REPLY, LONG_REPLY = 256, 4096  # agents ask for ten times what they get, so their limit is no estimate
 _MAX_RESERVED_USD, _MAX_TOKENS = 1e6, 2**31  # keep sums of reservations finite and precise, whatever a request asks for
 
@@ -48,13 +52,22 @@ class Demand:
     def _most_usd(self, call: Call) -> float:
         """The most that a call could cost. It goes by what is sent, since quirks, repairs and reasks change that."""
         upstream, bounds = call.upstream, read_bounds(call.body)
-        if (price := upstream.price) is None:
+        if upstream.price is None or len(bounds.other_models) > MAX_OTHER_MODELS:
             return _MAX_RESERVED_USD
-        # A listed window may be smaller than what the account can use.
-        window = max(upstream.context_window or LARGEST_WINDOW, self.input_tokens)
+        usd = self._most_at(upstream.price, call, bounds, upstream.context_window, upstream.max_output_tokens)
+        for model in bounds.other_models:
+            if (price := upstream.pricing.of_other(model)) is None or price.listed is None:
+                return _MAX_RESERVED_USD
+            usd += self._most_at(price, call, bounds, price.listed.model.context_window, None)
+        return usd
+
+    def _most_at(self, price: Price, call: Call, bounds: Bounds, window: int | None, longest: int | None) -> float:
+        """The most that one model could bill, given its context window and longest reply where they are known."""
+        window = max(window or LARGEST_WINDOW, self.input_tokens)  # an account may have more than is listed
         if self.max_output_tokens == 0:  # in a request for embeddings, each input has the whole window to itself
             return price.most(max(len(call.body), 0 if bounds.is_all_text else window), 0, bounds.context)
         prompt = min(len(call.body) + PREAMBLE, window) if bounds.is_all_text else window
-        reply = bounds.max_output_tokens or upstream.max_output_tokens or LONGEST_REPLY
-        reply = min(reply, upstream.max_output_tokens or window)
+        if bounds.has_provider_tools:
+            prompt *= TOOL_WINDOWS
+        reply = min(bounds.max_output_tokens or longest or LONGEST_REPLY, longest or window)
         return price.most(prompt, min(reply * bounds.choices, _MAX_TOKENS), bounds.context)

@@ -9,7 +9,7 @@ from providers.attempt import Attempt, Verdict
 from providers.failures.failure import Blame
 from providers.wire.billing import read_billing
 from providers.wire.estimate import BYTES_PER_TOKEN
-from providers.wire.events import Usage
+from providers.wire.events import NO_USAGE, Usage
 
 
 class Charge(NamedTuple):
@@ -35,6 +35,8 @@ def _usage(attempt: Attempt, input_tokens: int) -> tuple[Usage, bool]:
     """An attempt's usage, and whether it is an estimate. It is one if the upstream did work and reported none."""
     decoder, failure = attempt.decoder, attempt.failure
     usage = decoder.usage
+    if decoder.size and not (usage.all_input or usage.all_output):  # some servers that do not count write zeros
+        usage = NO_USAGE
     finished = attempt.finish is not None or attempt.verdict is Verdict.ANSWERED
     if finished and usage.input is not None and usage.output is not None:
         return usage, False

@@ -26,6 +26,9 @@ _NOT_TEXT = re.compile(
     ).encode()
 )
 _TEXT_TOOLS = frozenset({"functionDeclarations", "function_declarations"})
+_CLIENT_TOOL = re.compile(
+    r"function|custom|namespace|apply_patch|local_shell|tool_search$|bash|text_editor|computer|memory"
+)
 
 
 class Bounds(NamedTuple):
@@ -33,6 +36,8 @@ class Bounds(NamedTuple):
     max_output_tokens: int | None
     choices: int
     context: Context
+    has_provider_tools: bool  # the model reads the prompt again after each use of one
+    other_models: list[str]  # that the provider may use instead of the target's, or beside it
 
 
 class _Fields(msgspec.Struct, gc=False):
@@ -41,7 +46,11 @@ class _Fields(msgspec.Struct, gc=False):
     max_tokens: Any = None
     max_completion_tokens: Any = None
     max_output_tokens: Any = None
+    n_predict: Any = None  # llama.cpp's
+    max_new_tokens: Any = None
     n: Any = None
+    n_cmpl: Any = None
+    best_of: Any = None
     generationConfig: Any = None
     generation_config: Any = None
     inferenceConfig: Any = None
@@ -50,6 +59,8 @@ class _Fields(msgspec.Struct, gc=False):
     speed: Any = None
     tools: Any = None
     input: Any = None
+    models: Any = None
+    fallbacks: Any = None
 
     # Each of these has the provider add to the prompt.
     previous_response_id: Any = None
@@ -74,26 +85,41 @@ _decode = msgspec.json.Decoder(_Fields).decode
 def read_bounds(body: bytes) -> Bounds:
     """Reads a body that the gateway itself wrote, so that it has no spacing and no needless escapes."""
     fields = _decode(body)
-    limits, choices = [fields.max_tokens, fields.max_completion_tokens, fields.max_output_tokens], [fields.n]
+    limits = [fields.max_tokens, fields.max_completion_tokens, fields.max_output_tokens]
+    limits += fields.n_predict, fields.max_new_tokens
+    choices = [fields.n, fields.n_cmpl, fields.best_of]
     if isinstance(config := fields.generationConfig or fields.generation_config or fields.inferenceConfig, dict):
         limits += map(config.get, ("maxOutputTokens", "max_output_tokens", "maxTokens"))
         choices += map(config.get, ("candidateCount", "candidate_count"))
+    provider_tools = list(filter(_is_run_by_provider, _listed(fields.tools))) if fields.tools else []
     is_all_text = not (
-        _additions_of(fields) != _NO_ADDITIONS
-        or (fields.tools and _has_untyped_provider_tool(fields.tools))
+        provider_tools
+        or _additions_of(fields) != _NO_ADDITIONS
         or _refers_to_items(fields.input)
         or _NOT_TEXT.search(body)
     )
+    others = [*_listed(fields.models), *_listed(fields.fallbacks), *(tool.get("model") for tool in provider_tools)]
     context = price_context(fields.service_tier or fields.serviceTier, fields.speed)
-    return Bounds(is_all_text, _largest(limits) or None, _largest(choices) or 1, context)
-
-
-def _has_untyped_provider_tool(tools: object) -> bool:
-    """Gemini names the tools that it runs itself by a key, as in {"googleSearch": {}}."""
-    return any(
-        isinstance(tool, dict) and "type" not in tool and "name" not in tool and tool.keys() - _TEXT_TOOLS
-        for tool in (tools if isinstance(tools, list) else [tools])
+    return Bounds(
+        is_all_text,
+        None if -1 in limits else _largest(limits) or None,
+        _largest(choices) or 1,
+        context,
+        bool(provider_tools or fields.mcp_servers),
+        [str(other.get("model") if isinstance(other, dict) else other) for other in others if other],
     )
+
+
+def _listed(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value]
+
+
+def _is_run_by_provider(tool: object) -> bool:
+    if not isinstance(tool, dict):
+        return False
+    if kind := tool.get("type"):
+        return not _CLIENT_TOOL.match(str(kind))
+    return "name" not in tool and bool(tool.keys() - _TEXT_TOOLS)  # as {"googleSearch": {}}
 
 
 def _refers_to_items(items: object) -> bool:
@@ -104,7 +130,7 @@ def _refers_to_items(items: object) -> bool:
 
 
 def _largest(counts: list[Any]) -> int:
-    """Servers differ on which of two limits they obey. Some take a number in quotes, or -1 for no limit."""
+    """Servers differ on which of two limits they obey. Some take a number in quotes."""
     largest = 0
     for each in filter(None, counts):
         if type(each) in (int, float) or (type(each) is str and each.isdecimal() and len(each) < 20):

@@ -13,7 +13,7 @@ from evidence.models import RequestLog
 from providers.wire.bounds import read_bounds
 from tests.keys.helpers import ask, configure, costing
 from tests.support.gateway import KEY, connection
-from tests.support.upstream import EndEarly, Reply, Stall, Usage, wait_until
+from tests.support.upstream import EndEarly, Raw, Reply, Stall, Usage, wait_until
 
 PRICE = {"input_price": 3, "output_price": 15, "context_window": 128_000}
 PROSE = "The tide is low at the port. " * 7000
@@ -123,6 +123,43 @@ def bounds(body):
 )
 def test_what_a_provider_adds_to_a_prompt_is_noticed(body):
     assert not bounds(body).is_all_text
+
+
+@pytest.mark.parametrize(
+    ("model", "fields", "cost"),
+    [
+        ("openai/gpt-4o-mini", {"models": ["openai/o1-pro"]}, 0.4),
+        ("openai/gpt-4o-mini", {"models": ["not/listed"]}, 0.9),
+        ("own", {"n_predict": 100_000}, 0.1),
+        ("own", {"n_predict": -1}, 0.1),
+        ("own", {"max_tokens": 10_000, "best_of": 10}, 0.1),
+        ("own", {"tools": [{"type": "web_search"}]}, 0.4),
+    ],
+)
+def test_a_request_that_lets_the_provider_do_more_overshoots_once_at_most(gateway, upstream, model, fields, cost):
+    own = {"input_price": 1, "output_price": 1, "context_window": 100_000}
+    gateway.configure(
+        connections=[connection("a", upstream, provider="openrouter", models={"own": own})],
+        keys=[{"name": "tests", "secret": KEY, "budget_usd": 1}],
+    )
+    choice = {"index": 0, "message": {"role": "assistant", "content": "Low."}, "finish_reason": "stop"}
+    upstream.enforce(None)
+    upstream.script(Raw({"choices": [choice], "usage": {"prompt_tokens": 1, "cost": cost}}, wait=0.2))
+    client = gateway.client()
+    with ThreadPoolExecutor(16) as pool:
+        list(pool.map(lambda _: client.post(f"a/{model}", **{"max_tokens": 1000} | fields), range(16)))
+    assert 1 <= round(sum(row.cost_usd for row in gateway.log()), 6) < 1 + cost
+
+
+def test_a_reply_whose_usage_is_all_zeros_is_charged_by_estimate(gateway, upstream):
+    gateway.configure(
+        connections=[connection("a", upstream, models={"m": {"input_price": 1, "output_price": 1}})],
+        keys=[{"name": "tests", "secret": KEY}],
+    )
+    upstream.script(Reply("Low tide.", usage=Usage(0, 0)))
+    gateway.client().say("a/m", "word " * 4000)
+    [row] = gateway.log()
+    assert (row.estimated, row.cost_usd) == (True, pytest.approx(0.005, rel=0.1))
 
 
 def test_tools_and_words_about_media_are_only_text():
