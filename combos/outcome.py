@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from combos.plan import Candidate, Plan
 from providers.attempt import Attempt
 from providers.call import Call
+from providers.failures.quotes import problem_for_log, without_literals
 from providers.failures.repair.repairs import Repair
 
 
@@ -47,15 +48,18 @@ class Outcome:
 
     @property
     def skipped(self) -> dict[str, str]:
-        """Each target that was not called although it could have come before the winner, with the reason."""
-        skipped = {name: problem.message for name, problem in self.plan.left_out.items()}
+        """Each target that was not called although it could have come before the winner, with the reason.
+
+        The reasons quote nothing from the request, so they may be stored.
+        """
+        skipped = {name: problem_for_log(problem) for name, problem in self.plan.left_out.items()}
         called = {attempt.call.upstream.name for attempt in self.attempts}
         for candidate in self.plan.preferred:
             name = candidate.upstream.name
             if self.winner and name == self.winner.call.upstream.name:
                 break
             if name not in called:
-                skipped[name] = self.passed_over.get(name) or _planned_reason(candidate)
+                skipped[name] = without_literals(self.passed_over.get(name, "")) or _planned_reason(candidate)
         return skipped
 
 

@@ -13,7 +13,7 @@ from gateway.pipeline.charge import charge_for
 from gateway.runtime.ledger import Ledger
 from gateway.runtime.snapshot import Key
 from providers.attempt import Verdict
-from providers.failures.quotes import without_literals
+from providers.failures.quotes import adjustment_for_log, problem_for_log
 from providers.wire.errors import Category, Problem
 
 _BRIEF_SECONDS = 0.25  # so that quick requests cause no writes to the journal
@@ -35,11 +35,8 @@ class Accounting:
 
     def note(self, problem: Problem) -> None:
         record = self.record
-        record.status, record.error, record.message = (
-            problem.category.status,
-            problem.category,
-            without_literals(problem.message) if problem.stored is None else problem.stored,
-        )
+        record.status, record.error = problem.category.status, problem.category
+        record.message = problem_for_log(problem)
 
     def record_outcome(self) -> None:
         """Copies the attempts into the record, once."""
@@ -92,7 +89,7 @@ class Accounting:
             error=failure.category if failure else "",
             reason=failure.for_log if failure else no_failure,
             repair=str(attempt.repair) if attempt.repair else "",
-            adjusted=tuple([adjustment[:200] for adjustment in attempt.call.adjusted[:50]]),
+            adjusted=tuple([adjustment_for_log(note[:200]) for note in attempt.call.adjusted[:50]]),
             usage=usage,
             cost_usd=cost_usd,
             estimated=estimated,

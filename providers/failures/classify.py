@@ -14,6 +14,8 @@ from providers.failures.wordings import (
     IMPLIED_STATUSES,
     MEANINGS,
     OPTION_WORDS,
+    OUTPUT_WORDS,
+    PART_WORDS,
     RATE_WORDS,
     RULES,
     SHARED_STATUSES,
@@ -81,11 +83,10 @@ def classify(status: int, headers: Mapping[str, str], payload: object, source: S
         shared = is_plain and not _exceeds_allowance(headers, objects, source.sent)
     elif blame is Blame.NO_MODEL:
         shared = shared and _is_about(source.model, said)
-    if blame in (Blame.RATE_LIMIT, Blame.SERVER) and OPTION_WORDS.search(said):
-        shared = False
+    shared = shared and not _is_about_a_part(blame, said)
     own_code = next((error["code"] for error in objects if isinstance(error.get("code"), str)), None)
     message, code = redact(message, source.secrets), redact(own_code[:100], source.secrets) if own_code else None
-    may_quote_output = in_reply or status >= 500 or blame is Blame.CHANCE
+    may_quote_output = in_reply or status >= 500 or blame is Blame.CHANCE or OUTPUT_WORDS.search(said)
     stored = sent.opening_of(message) if may_quote_output else sent.removed_from(message)
     if code and may_quote_output:
         stored = f"{stored} ({sent.removed_from(code)})".lstrip()
@@ -142,6 +143,13 @@ def _meaning(status: int, codes: list[str], message: str, source: Source, sent: 
 def _is_about(model: str, message: str) -> bool:
     """Whether an error about a model is about the target's. A request may name others, as for an image tool."""
     return names_model(message, model) or not _SOME_NAME.search(message)
+
+
+def _is_about_a_part(blame: Blame, message: str) -> bool:
+    """Whether an error names something that only some requests have. Any rate limit may speak of input or prompts."""
+    if blame in (Blame.ACCOUNT, Blame.SERVER) and PART_WORDS.search(message):
+        return True
+    return blame in (Blame.ACCOUNT, Blame.SERVER, Blame.RATE_LIMIT) and bool(OPTION_WORDS.search(message))
 
 
 def names_model(message: str, model: str) -> bool:

@@ -9,11 +9,11 @@ The caller gets an error whole. The log and the holds get what is left here:
 import re
 import traceback
 from collections.abc import Iterable
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import groupby
 
 from providers.failures.vocabulary import VOCABULARY
-from providers.wire.json import parse_object
+from providers.wire.errors import Problem
 
 GAP = "[…]"
 MAX_STORED = 600  # characters of an upstream's text
@@ -25,9 +25,11 @@ _QUOTED_INPUT = re.compile(r"""(["']input["']|\binput_value|\b(on|for|with) (inp
 _LITERAL = re.compile(r"""(?:\bb|(?<!\w))(?:'(?:\\.|[^'\\])*(?:'|\\?\Z)|"(?:\\.|[^"\\])*(?:"|\\?\Z))""", re.DOTALL)
 _NESTED_MESSAGE = re.compile(r"""(["'])(?:msg|message)\1: ?(["'])((?:\\.|(?!\2)[^\\])*)""")
 _OPENING = re.compile(r"""(.*?)(?:(:\s|\s['"`\u201c\u2018{\[(<])|[.!?;]\s|\n|\Z)""", re.DOTALL)
-_ESCAPE = re.compile(r"\\[nrtbf]|%[0-9a-f]{2}|&#?\w{2,6};")
+_ESCAPE = re.compile(r"\\[nrtbf]|%[0-9a-fA-F]{2}|&#?\w{2,6};")
 _ENCODED = re.compile(r"\\(u[0-9a-f]{4}|x[0-9a-f]{2})|%[89a-f][0-9a-f]|&#\w{3,6};")
 _INDEX = re.compile(r"(?<=[a-z])(\[\d{1,4}\]|\.\d{1,4}(?=[.:]))")  # as in messages[3], or messages.3.content
+_NAME = re.compile(r"[\w-]+")
+_NAME_PART = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+|[^\W_]")  # of snake_case or camelCase
 _WORD = re.compile(r"[^\W_]+")
 _PUNCTUATION_TO_SPACE = bytes(byte if byte > 127 or chr(byte).isalnum() else 32 for byte in range(256))
 
@@ -39,7 +41,7 @@ class Sent:
     """
 
     def __init__(self, body: bytes = b"", names: Iterable[str] = ()) -> None:
-        self._body, self._own_names = body, names
+        self._body, self._names = body, {name.casefold() for name in names}
         self._is_searched = 0 < len(body) <= MAX_SEARCHED_BYTES
 
     def has_phrase(self, phrase: str) -> bool:
@@ -67,16 +69,15 @@ class Sent:
         opening = _OPENING.match(_prose(message)[:_MAX_CLAUSE])
         assert opening
         # Only a clause that introduces something is surely the server's own. Any other may be output itself.
-        return (self if opening[2] else Sent(names=self._own_names)).removed_from(opening[1])
+        return (self if opening[2] else Sent(names=self._names)).removed_from(opening[1])
 
     def _is_quoted(self, piece: str) -> bool:
-        piece = piece.casefold()
-        if _ENCODED.search(piece):
+        if _ENCODED.search(piece.casefold()):
             return True
-        if piece.strip("\"'`.,:;()") in self._names:
+        if piece.casefold().strip("\"'`.,:;()") in self._names:
             return False
         words = _WORD.findall(_ESCAPE.sub(" ", _INDEX.sub(" ", piece)))
-        return any(word not in VOCABULARY and self._has(word) for word in words)
+        return any(not _is_common(word) and self._has(word.casefold()) for word in words)
 
     def _has(self, word: str) -> bool:
         if not self._is_searched:
@@ -90,16 +91,23 @@ class Sent:
         # Without this field's name, or "model: NAME" in an error would read as a quotation.
         return _spaced(self._body.replace(b'"model":', b"", 1).decode(errors="replace")) if self._is_searched else b""
 
-    @cached_property
-    def _names(self) -> set[str]:
-        """The given names and the request's top-level fields, which an operator needs in order to set a quirk."""
-        fields = parse_object(self._body.decode(errors="replace")) if self._is_searched else None
-        return {name.casefold() for name in (*self._own_names, *(fields or ()))}
-
 
 def without_literals(message: str) -> str:
     """One of the gateway's own messages, without the values that it shows in quotation marks."""
     return _LITERAL.sub(lambda literal: literal[0] if literal[0].strip("'\"") in VOCABULARY else GAP, message)
+
+
+def problem_for_log(problem: Problem) -> str:
+    """What the log may keep of one of the gateway's own refusals."""
+    return without_literals(problem.message) if problem.stored is None else problem.stored
+
+
+@lru_cache(maxsize=1024)
+def adjustment_for_log(adjustment: str) -> str:
+    """A note such as "dropped top_k", without the names of fields and tools that the client made up."""
+    if not adjustment.startswith("dropped "):  # no other note has a client's names
+        return adjustment
+    return _NAME.sub(lambda name: name[0] if _is_common(name[0]) or _is_count(name[0]) else GAP, adjustment)
 
 
 def traceback_without_values(error: BaseException) -> str:
@@ -112,6 +120,15 @@ def traceback_without_values(error: BaseException) -> str:
             lines.insert(0, f"Traceback (most recent call last):\n{frames}{type(link).__qualname__}")
             link = link.__cause__ or link.__context__
     return "\n".join(lines)
+
+
+def _is_common(name: str) -> bool:
+    """Whether a word, or each word of a name such as `maxOutputTokens`, is in the vocabulary."""
+    return name.lower() in VOCABULARY or all(word.lower() in VOCABULARY for word in _NAME_PART.findall(name))
+
+
+def _is_count(word: str) -> bool:
+    return word.isdecimal() and len(word) <= 2
 
 
 def _prose(message: str) -> str:

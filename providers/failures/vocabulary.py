@@ -20,7 +20,8 @@ permission permitted problem process processed processing provide provided reach
 rejected remaining requested require required requires reset retry returned sent set short shorter side slow small
 sorry specified stopped support supported suspended temporarily terminated timed timeout try unable unauthorized
 unavailable unexpected unexpectedly unhealthy unknown unrecognized unsupported use used valid validated validation
-violation wait went wrong redacted answered
+violation wait went wrong redacted answered core corrupt dead died disconnect disconnected exit exited headers healthy
+issue killed lost oom panic ready restarting shutting signal socket starting tls unreachable
 """
 _SUBJECTS = """
 account ai api argument arguments array assistant audio authentication backend balance base64 billing block blocks body
@@ -35,10 +36,27 @@ responses result role roles rpm runner safety schema second seconds server serve
 stop stream streaming string system template text thinking time token tokens tool tools top tpm type upstream url usage
 user value values version web window worker level levels medium minimal option options search xhigh
 """
+# What the names of request fields are made of, beyond the words above.
+_FIELD_WORDS = """
+action adaptive addition additional advisor affective annotations answers apply approval args armor async attachments
+auto automatic background base bash behavior betas bias binding blank breakpoint browser cached caller callers calling
+candidate char citation citations civic clear compaction computer configuration container continuation continue count
+create custom deadline declarations default defer definition description detail diagnostics dialog dimensionality
+dimensions direct disable display documents eager editor enable encoding encrypted enhanced enterprise ephemeral
+examples executable execution experimental fallback fallbacks false fetch filename frequency functions geo google
+guardrail guided identifier include inline instruction instructions interpreter invocations kwargs labels line listing
+local location logit logprobs management maps mcp metadata mime mirostat modalities moderation names namespace nothing
+outputs parallel partial patch penalty phase plugins predict prediction presence preview previous profile programmatic
+quality reference refusal regex reminder removal repeat repeated repetition resolution resumption retention retrieval
+return revised routing scheduling seed selection sequences settings shell source sources speech speed state storage
+store strict structured suffix summarize summary syntax target task temperature thought thoughts thread tier timestamp
+title toolset transcription transformations translation trigger true truncation ttl typical unspecified update upload
+uri verbosity video workspace
+"""
 _SCHEMA_KEYWORDS = """
 additionalproperties allof anyof const dependentrequired enum exclusivemaximum exclusiveminimum maxitems maxlength
 maxproperties minitems minlength minproperties multipleof oneof pattern propertynames unevaluateditems
 unevaluatedproperties uniqueitems
 """
 
-VOCABULARY = frozenset((_GRAMMAR + _TROUBLE + _SUBJECTS + _SCHEMA_KEYWORDS).split())
+VOCABULARY = frozenset((_GRAMMAR + _TROUBLE + _SUBJECTS + _FIELD_WORDS + _SCHEMA_KEYWORDS).split())

@@ -65,6 +65,12 @@ RULES = (
     ),
     # The upstream was refused by a server that the request told it to call.
     _rule("invalid_request", words=r"\bmcp server", statuses=(401, 403, 404, 424)),
+    _rule(
+        "invalid_request",
+        words=r"^(an )?(error|failed|unable|could not|cannot)\b.{0,20}\b(download|fetch|retriev)\w* "
+        r"(the |an? )?(https?:|image|file|url|audio|video|document|media)",
+        statuses=(401, 402, 403, 404, 429, 503),
+    ),
     _rule((Blame.CHANCE, Category.INVALID_RESPONSE), "tool_use_failed json_validate_failed output_parse_failed"),
     _rule(
         "out_of_credit",
@@ -178,6 +184,16 @@ RATE_WORDS = re.compile(
 OPTION_WORDS = re.compile(
     r"\b(flex|fast mode|service.tier|priority (tier|processing)|grounding|long context|routing requirements)\b",
     re.IGNORECASE,
+)
+# A part of a request. A refusal or an outage that names one may not be met by requests without it.
+PART_WORDS = re.compile(
+    r"(?<![\w/-])(per request|beta|input|prompt|images?|files?|tools?|web search"
+    r"|code execution|cached content)(?![\w/-])",
+    re.IGNORECASE,
+)
+# An error about what the model wrote, which it may quote whatever its status.
+OUTPUT_WORDS = re.compile(
+    r"generat(ed|ion)\b|\bmodel('s)? (response|reply)|\boutput\b(?![ .]?(tokens?|config|format|limit))", re.IGNORECASE
 )
 
 # The status that an error inside a 200 would have had on its own.

@@ -100,6 +100,10 @@ def test_a_complaint_about_the_request_is_not_retried_and_holds_nothing(gateway,
         Error(429, "The rate limit for fast mode was reached.", headers={"retry-after": "60"}),
         Error(503, "No provider meets your routing requirements."),
         Error(400, "Invalid API key is not a role."),
+        Error(503, "Failed to process the input."),
+        Error(401, "This authentication style is incompatible with that beta header."),
+        Error(402, "This exceeds your maximum cost per request."),
+        Error(403, "Code execution for this organization is disabled."),
         Reply("One two three", fault=Cut(1, wait=0)),
         Reply(),
         Reset(),
@@ -128,6 +132,7 @@ def test_a_failure_that_a_request_may_have_caused_holds_one_key_until_a_second_m
     ("answer", "place"),
     [
         (Error(401), "a"),
+        (Error(401, "No key for gpt-image-1. See https://example.test/files/keys"), "a"),
         (Error(403, "Your account has been suspended."), "a"),
         (Error(400, "Your credit balance is too low."), "a"),
         (Error(429, "Rate limit reached.", headers={"retry-after": "30"}), "a"),
@@ -142,6 +147,21 @@ def test_a_failure_of_the_account_or_the_server_holds_every_key_at_once(gateway,
     upstream.script(answer, model="first")
     ann.say("smart")
     assert held(gateway) == [place]
+
+
+@pytest.mark.parametrize("status", [401, 403, 429, 503])
+def test_the_status_of_a_url_that_the_request_names_holds_nothing(gateway, upstream, status):
+    ann, *_ = set_up(gateway, upstream, ["a/m"])
+    upstream.script(Error(status, "Error while downloading https://example.test/a.png: Too Many Requests"))
+    assert (refusal(ann).status, held(gateway)) == (400, [])
+
+
+def test_names_that_a_client_made_up_are_in_its_reply_and_not_in_the_log(gateway, upstream):
+    ann, *_ = set_up(gateway, upstream, ["a/m"], "messages")
+    reply = ann.post("smart", zanzibar_notes=1, logit_bias={"1": 1})
+    assert "dropped zanzibar_notes" in reply.headers["x-turnout-adjusted"]
+    assert {"dropped […]", "dropped logit_bias"} <= set(gateway.log()[-1].attempts[0]["adjusted"])
+    assert "zanzibar" not in all_rows(gateway)
 
 
 def test_an_unreachable_connection_is_held_for_every_key(gateway, upstream):

@@ -33,6 +33,10 @@ def failure(status, message, prompt=PROMPT, **fields):
         (400, "Unknown parameter: 'mirostat' for big-1.", None),
         (400, "prompt is too long: 210000 tokens > 200000 maximum", None),
         (422, [{"type": "extra", "msg": "Extra inputs are odd", "input": "Ljubljana"}], "Extra inputs are odd"),
+        (400, "Model output could not be parsed: Gnu lives here", "Model output could not be parsed"),
+        (422, "Generated text Gnu is invalid", "Generated text […] is invalid"),
+        (400, "At most 4096 output tokens: 5000 is too many", None),
+        (503, "no healthy upstream", None),
         (500, "The sampler exploded: Gnu", "The sampler exploded"),
         (500, "CUDA out of memory. Gnu", "CUDA out of memory"),
         (500, "Gnu is not valid", "[…] is not valid"),
@@ -45,6 +49,12 @@ def test_the_upstreams_own_words_are_kept_and_quoted_ones_are_not(status, messag
 
 def test_of_a_request_too_large_to_search_only_common_words_are_kept():
     assert failure(400, "Invalid value Gnu", "x" * MAX_SEARCHED_BYTES).for_log == "Invalid value […]"
+
+
+def test_a_field_that_the_client_made_up_is_removed():
+    source = Source("https://example.test/v1", Quirks(), (), "m", b'{"gnu_name":1,"topK":1}')
+    error = {"error": {"message": "Unknown fields gnu_name and topK"}}
+    assert classify(400, {}, error, source).for_log == "Unknown fields […] and topK"
 
 
 def test_a_code_is_kept():

@@ -81,9 +81,9 @@ def test_the_demo_provider_can_be_probed(upstream):
 def test_on_a_fresh_home_a_skipped_run_exits_0_and_a_refused_one_does_not(tmp_path):
     skipped = manage(tmp_path, "probe_merge", "--targets", "nowhere/m")
     assert (skipped.returncode, "TURNOUT_RUN_LIVE_PROBES=1" in skipped.stdout) == (0, True)
-    refused = manage(tmp_path, "probe_merge", "--targets", "nowhere/m", env={"TURNOUT_RUN_LIVE_PROBES": "1"})
+    refused = manage(tmp_path, "probe_merge", "--targets", "absent/m", env={"TURNOUT_RUN_LIVE_PROBES": "1"})
     assert refused.returncode == 1
-    assert refused.stderr == "CommandError: nowhere/m: nowhere is neither a connection nor a built-in provider.\n"
+    assert refused.stderr == "CommandError: absent/m: absent is neither a connection nor a built-in provider.\n"
 
 
 class TestCommit:
