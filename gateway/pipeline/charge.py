@@ -35,8 +35,10 @@ def _usage(attempt: Attempt, input_tokens: int) -> tuple[Usage, bool]:
     """An attempt's usage, and whether it is an estimate. It is one if the upstream did work and reported none."""
     decoder, failure = attempt.decoder, attempt.failure
     usage = decoder.usage
-    if decoder.size and not (usage.all_input or usage.all_output):  # some servers that do not count write zeros
-        usage = NO_USAGE
+    if decoder.size and not (usage.all_input or usage.all_output):
+        # Some self-hosted servers write zeros for want of a count. A provider in the price list bills what it reports.
+        price = attempt.call.upstream.price
+        usage = usage if price and price.listed else NO_USAGE
     finished = attempt.finish is not None or attempt.verdict is Verdict.ANSWERED
     if finished and usage.input is not None and usage.output is not None:
         return usage, False
