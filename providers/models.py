@@ -278,6 +278,9 @@ class ModelProfile(Limited):
     adopted_run = models.PositiveBigIntegerField(
         null=True, editable=False, help_text="The probe run that it came from."
     )
+    adopted_findings = models.JSONField(
+        default=dict, editable=False, help_text="By scenario, the value adopted from a capability probe, and its run."
+    )
 
     class Meta:
         ordering = ["connection", "name"]
@@ -295,16 +298,47 @@ class ModelProfile(Limited):
         self._end_adoption_if_overruled()
 
     @property
+    def has_adoptions(self) -> bool:
+        return self.adopted_merge is not None or bool(self.adopted_findings)
+
+    @property
     def adopted_quirks(self) -> dict[str, Any]:
-        return {} if self.adopted_merge is None else {"merge_messages": self.adopted_merge}
+        """The quirks that adoptions set outright. Adopted content is added to, or taken from, the operator's list."""
+        quirks: dict[str, Any] = {} if self.adopted_merge is None else {"merge_messages": self.adopted_merge}
+        if (takes_system := self.adopted("system")) is not None:
+            quirks["leading_system"] = "keep" if takes_system else "as_user"
+        return quirks
+
+    def adopted(self, scenario: str) -> int | None:
+        """The adopted window for `context`. For another scenario, whether the model supports it."""
+        return self.adopted_findings[scenario]["value"] if scenario in self.adopted_findings else None
 
     def _end_adoption_if_overruled(self) -> None:
-        """Drops an adopted override if the operator has since set the quirk, or changed the model."""
-        if self.adopted_merge is None or (before := stored(self)) is None:
+        """Drops an adopted override if the operator has since given its setting a value, or changed the model."""
+        if not self.has_adoptions or (before := stored(self)) is None:
             return
-        overruled = self.quirks.get("merge_messages") not in (None, before.quirks.get("merge_messages"))
-        if overruled or (before.connection_id, before.name) != (self.connection_id, self.name):
+        moved = (before.connection_id, before.name) != (self.connection_id, self.name)
+        now, was = (row.quirks | {"context_window": row.context_window} for row in (self, before))
+
+        def is_overruled(setting: str) -> bool:
+            return moved or now.get(setting) not in (None, was.get(setting))
+
+        if is_overruled("merge_messages"):
             self.adopted_merge = self.adopted_run = None
+        self.adopted_findings = {
+            scenario: adopted
+            for scenario, adopted in self.adopted_findings.items()
+            if not is_overruled(ADOPTED_SETTINGS.get(scenario, ""))
+        }
+
+
+# The setting that a finding of each capability scenario overrides.
+ADOPTED_SETTINGS = {
+    "system": "leading_system",
+    "tools": "unsupported_content",
+    "image": "unsupported_content",
+    "context": "context_window",
+}
 
 
 class QuirkSource(enum.Enum):
@@ -325,7 +359,13 @@ def quirks_in_force(
     """Each quirk that is set for a model, and where. A source overrides those listed before it in `QuirkSource`."""
     of_catalog = provider.quirks_for(profile.base_model or model)
     layers = zip(QuirkSource, (of_catalog, of_connection, profile.quirks, profile.adopted_quirks), strict=True)
-    return {name: QuirkSetting(value, source) for source, quirks in layers for name, value in quirks.items()}
+    found = {name: QuirkSetting(value, source) for source, quirks in layers for name, value in quirks.items()}
+    for content in ("tools", "image"):
+        if (supported := profile.adopted(content)) is not None:
+            listed = found["unsupported_content"].value if "unsupported_content" in found else ()
+            others = [each for each in listed if each != content]
+            found["unsupported_content"] = QuirkSetting(others if supported else [*others, content], QuirkSource.PROBE)
+    return found
 
 
 class HoldRow(models.Model):

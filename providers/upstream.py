@@ -87,7 +87,9 @@ class Account:
             name=f"{self.name}/{model}",
             quirks=msgspec.convert({name: quirk.value for name, quirk in quirks.items()}, Quirks),
             chosen_quirks=frozenset(name for name, quirk in quirks.items() if quirk.source is not QuirkSource.CATALOG),
-            context_window=profile.context_window or (listed.model.context_window if listed else None),
+            context_window=profile.adopted("context")
+            or profile.context_window
+            or (listed.model.context_window if listed else None),
             max_output_tokens=profile.max_output_tokens,
             pricing=Pricing(price, model, None if is_chosen else price_list),
             limits=(self.limits, _limits_of(profile)),

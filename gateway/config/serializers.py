@@ -68,7 +68,7 @@ class ConnectionSerializer(Drafter[Connection]):
     def _take_profiles(self, given: Values, draft: Draft[Connection]) -> None:
         stored = {} if draft.is_new else {profile.name: profile for profile in draft.row.profiles.all()}
         # A profile that holds an override adopted from a probe outlives its entry, emptied of all else.
-        entries: Values = {name: None for name, profile in stored.items() if profile.adopted_merge is not None}
+        entries: Values = {name: None for name, profile in stored.items() if profile.has_adoptions}
         entries |= {str(name): entry for name, entry in given.items()}
         drafter = _child(self, "models")
         for name, entry in entries.items():
