@@ -60,6 +60,7 @@ class Mender:
         self.decoder, self.asked = decoder, asked
         self.is_whole = False  # the events are those of an unfolded reply
         self.holds_text = False
+        self.kept_bytes = 0  # of events that it keeps, which the decoder's size does not count
         self.made_terminal = False  # so it is not the upstream's own, and cannot make an empty turn valid
         self._changed = False
         self._emitted: list[Json] = []

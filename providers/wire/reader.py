@@ -63,11 +63,11 @@ class ReplyReader:
         if not self.is_stream:
             return 4 * self._held
         frames = 3 * (self._held - self._held_in_packs) + _BYTES_PER_FRAME * len(self._frames) + self._packed_bytes
-        return frames + 2 * self.decoder.size + _BYTES_PER_EVENT * self.events_read
+        return frames + 2 * self.decoder.size + self.mender.kept_bytes + _BYTES_PER_EVENT * self.events_read
 
     def feed(self, chunk: bytes) -> None:
         self._held += len(chunk)
-        if self._held > MAX_REPLY_BYTES or self.decoder.size > MAX_REPLY_BYTES:
+        if max(self._held, self.decoder.size, self.mender.kept_bytes) > MAX_REPLY_BYTES:
             raise Garbled(f"the reply is larger than the limit of {MAX_REPLY_BYTES >> 20} MiB")
         if self.is_stream is None:
             chunk = chunk.lstrip(_BOM + b" \t\r\n")

@@ -141,6 +141,17 @@ def test_endless_targets_are_let_go_one_by_one(gateway, upstream, pool, stream):
     assert ["TURNOUT_BUFFER_MB" in str(attempt) for attempt in attempts] == [True, True, True, False]
 
 
+def test_relayed_items_that_are_never_finished_count_against_the_buffers(gateway, upstream, pool):
+    def event(kind, index, **fields):
+        return f"data: {json.dumps({'type': f'response.{kind}', 'output_index': index, **fields})}\n\n"
+
+    search = {"type": "web_search_call", "action": {"query": "x" * 100_000}}
+    items = [event("output_item.added", at, item=search | {"id": f"ws_{at}"}) for at in range(1, 200)]
+    gateway.route(upstream, protocol="responses")
+    upstream.script(Raw([event("output_text.delta", 0, content_index=0, item_id="msg_1", delta="Low"), *items]))
+    assert "TURNOUT_BUFFER_MB" in gateway.client("responses").post("smart", stream=True).text[-3000:]
+
+
 def test_failed_attempts_keep_no_copy_of_the_body(gateway, upstream, pool):
     gateway.route(upstream, [f"a/{number}" for number in range(6)], retries=0)
     gate = threading.Event()

@@ -9,7 +9,7 @@ from typing import Any
 
 from providers.wire.decoder import Decoder
 from providers.wire.errors import Garbled
-from providers.wire.json import Json
+from providers.wire.json import Json, dumps
 from providers.wire.markup import is_unmarked
 from providers.wire.mender import Asked
 from providers.wire.responses.event_builder import GROWING, new_response
@@ -54,6 +54,8 @@ class ResponsesMender(OutputMender):
                 self.decoder.text(text)
                 return None
         self._steady, self._payload = None, payload
+        if not self.is_whole and (kept := payload.get("item") or payload.get("part")):
+            self.kept_bytes += len(dumps(kept))
         return super().feed(payload)
 
     def is_plain(self, body: Json) -> bool:
