@@ -31,20 +31,20 @@ class Schemas:
         self.workers = Workers()
         self._fan_outs: LRUCache[bytes, float] = LRUCache(4096)
 
-    async def check_for(self, output: OutputFormat) -> "SchemaCheck":
+    async def check_for(self, output: OutputFormat, key: str) -> "SchemaCheck":
         """The check for a request's output format. Raises a Problem if its schema does not compile."""
         if output.schema is None:
-            return SchemaCheck(None, None, 1, self.workers)
+            return SchemaCheck(None, None, 1, self.workers, key)
         source = dumps(output.schema)
         digest = hashlib.blake2b(source, digest_size=16).digest()
         if (cost := self._fan_outs.get(digest)) is None:
             cost = fan_out(output.schema) if len(source) <= INLINE_SCHEMA_BYTES else math.inf
             try:
-                compiled(source) if cost * len(source) <= INLINE_WORK else await self.workers.check(source, None)
+                compiled(source) if cost * len(source) <= INLINE_WORK else await self.workers.check(source, None, key)
             except BadSchema as error:
                 raise Problem(Category.INVALID_REQUEST, f"{_UNUSABLE}: {error}", stored=_UNUSABLE) from None
             self._fan_outs[digest] = cost
-        return SchemaCheck(output.schema, source, cost, self.workers)
+        return SchemaCheck(output.schema, source, cost, self.workers, key)
 
 
 @dataclass
@@ -55,6 +55,7 @@ class SchemaCheck:
     source: bytes | None
     fan_out: float
     workers: Workers
+    key: str
     may_reask: bool = False
 
     @property
@@ -92,7 +93,7 @@ class SchemaCheck:
     async def _violation_in(self, text: str) -> Violation | None:
         if self.source is None or self.fan_out * max(len(text), len(self.source)) <= INLINE_WORK:
             return first_violation(self.source, text)
-        return await self.workers.check(self.source, text)
+        return await self.workers.check(self.source, text, self.key)
 
 
 def _answer(parts: Sequence[Part]) -> str | None:

@@ -3,7 +3,8 @@
 import asyncio
 import sys
 from asyncio.subprocess import DEVNULL, PIPE, Process
-from contextlib import suppress
+from collections import defaultdict
+from contextlib import AsyncExitStack, suppress
 
 import msgspec
 
@@ -12,6 +13,7 @@ from combos.checks.schema_validator import SECONDS, BadSchema, Violation
 from providers.wire.errors import Category, Problem
 
 MAX_WORKERS = 8
+WORKERS_PER_KEY = 2
 # A check takes about a millisecond. One that has had a turn for this long is a costly one, and others go around it.
 TURN_SECONDS = 0.25
 WAIT_SECONDS = 30
@@ -25,18 +27,24 @@ class Workers:
 
     def __init__(self) -> None:
         self._idle: dict[Process, asyncio.TimerHandle] = {}
+        self._asking: set[asyncio.Task[Answer | None]] = set()
         self._slots = asyncio.Semaphore(MAX_WORKERS)
+        self._shares: dict[str, asyncio.Semaphore] = defaultdict(lambda: asyncio.Semaphore(WORKERS_PER_KEY))
         self._turn = asyncio.Lock()
 
-    async def check(self, schema: bytes, text: str | None) -> Violation | None:
-        """Validates the text in a worker. With no text, it only compiles the schema."""
+    async def check(self, schema: bytes, text: str | None, key: str) -> Violation | None:
+        """Validates the text in a worker, within the key's share of them. With no text, it compiles the schema."""
         try:
-            async with asyncio.timeout(WAIT_SECONDS) as waiting, self._turn:
-                await self._slots.acquire()
-                waiting.reschedule(None)
-                asking = asyncio.create_task(self._ask(msgspec.json.encode((msgspec.Raw(schema), text)) + b"\n"))
-                asking.add_done_callback(lambda _: self._slots.release())
-                await asyncio.wait([asking], timeout=TURN_SECONDS)
+            async with asyncio.timeout(WAIT_SECONDS) as waiting, AsyncExitStack() as held:
+                await held.enter_async_context(self._shares[key])
+                async with self._turn:
+                    await held.enter_async_context(self._slots)
+                    waiting.reschedule(None)
+                    question = msgspec.json.encode((msgspec.Raw(schema), text)) + b"\n"
+                    asking = asyncio.create_task(self._ask_holding(held.pop_all(), question))
+                    self._asking.add(asking)
+                    asking.add_done_callback(self._asking.discard)
+                    await asyncio.wait([asking], timeout=TURN_SECONDS)
         except TimeoutError:
             raise Problem(Category.GATEWAY_UNAVAILABLE, "Too many costly schemas are being checked.") from None
         if not (answer := await asking):
@@ -47,9 +55,17 @@ class Workers:
         return violation
 
     async def close(self) -> None:
+        for asking in self._asking:
+            asking.cancel()
+        await asyncio.gather(*self._asking, return_exceptions=True)
         for worker in list(self._idle):
             self._retire(worker)
             await worker.wait()
+
+    async def _ask_holding(self, held: AsyncExitStack, question: bytes) -> Answer | None:
+        """Keeps the share and the slot until the worker is done, even if the request has gone."""
+        async with held:
+            return await self._ask(question)
 
     async def _ask(self, question: bytes) -> Answer | None:
         """Sends a question to a worker and returns its answer, or None if the worker died."""

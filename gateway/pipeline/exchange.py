@@ -188,7 +188,8 @@ class Exchange:
             request = await (reasoning := ReasoningCache(node.reasoning, key, request)).load(request)
 
         output, choices = request.outline.output, request.outline.choices
-        job = Generation(request, route.settings, options, await node.schemas.check_for(output) if output else None)
+        schema_check = await node.schemas.check_for(output, key) if output else None
+        job = Generation(request, route.settings, options, schema_check)
         need = Need(self._with_history(job.obstacle), max_output_tokens=request.outline.max_tokens or None)
         if affinity:
             need.conversation, need.pinned = affinity.conversation, affinity.pinned

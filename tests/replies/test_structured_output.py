@@ -1,3 +1,4 @@
+import asyncio
 import json
 import math
 from concurrent.futures import ThreadPoolExecutor
@@ -115,6 +116,24 @@ def test_a_costly_schema_stalls_no_other_request(gateway, upstream):
     assert not gateway.holds()
 
 
+def test_one_keys_costly_schemas_leave_workers_for_another(gateway):
+    doubling = {f"s{at}": {"anyOf": [{"$ref": f"#/$defs/s{at + 1}"}] * 2} for at in range(60)}
+    costly = json.dumps({"$defs": doubling | {"s60": {"type": "string"}}, "$ref": "#/$defs/s0"}).encode()
+    workers = gateway.node.schemas.workers
+
+    async def ended_before_the_other_keys_check():
+        flood = [asyncio.create_task(workers.check(costly, "1", "ann")) for _ in range(20)]
+        await asyncio.sleep(0)
+        await workers.check(b"{}", "1", "bob")
+        ended = sum(task.done() for task in flood)
+        for task in flood:
+            task.cancel()
+        await asyncio.gather(*flood, return_exceptions=True)
+        return ended
+
+    assert gateway.run(ended_before_the_other_keys_check()) <= 2
+
+
 @pytest.mark.parametrize(
     ("pattern", "bounded"),
     [
@@ -136,5 +155,5 @@ def test_costly_patterns_are_compiled_by_a_worker_that_is_not_kept(gateway, upst
     assert fan_out(schema) == math.inf
     assert gateway.client().post("smart", **with_schema({"uniqueItems": True})).status_code == 200
     [worker] = [child for child in psutil.Process().children() if "schema_validator" in str(child.cmdline())]
-    gateway.run(gateway.node.schemas.workers.check(json.dumps(schema).encode(), f'"{"x" * 2**20}"'))
+    gateway.run(gateway.node.schemas.workers.check(json.dumps(schema).encode(), f'"{"x" * 2**20}"', "tests"))
     wait_until(lambda: not worker.is_running())
