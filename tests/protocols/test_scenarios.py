@@ -5,10 +5,10 @@ import json
 
 import pytest
 
-from tests.protocols.helpers import each_pair, use
+from tests.protocols.helpers import each_client, use
 from tests.routing.helpers import refusal
-from tests.support.clients import PNG, TIDE, Tool
-from tests.support.upstream import Call, Error, Fail, Reply, Usage
+from tests.support.clients import PNG, PROTOCOLS, TIDE, Tool
+from tests.support.upstream import BEDROCK_PROTOCOLS, Call, Error, Fail, Reply, Usage
 
 TEXT = 'Low: 水 🌊 "quoted"\u2028\n'
 CALLS = [Call("tide", {"port": "A"}), Call("tide", {"port": "水"}), Call("wind")]
@@ -19,8 +19,11 @@ def text(sdk, upstream, stream):
     upstream.script(Reply(TEXT, usage=Usage(11, 7, cache_read=5, reasoning=3), model="m-0101"))
     chat = sdk.conversation("a/m", system="Be brief.")
     result = chat.say("Tide at Å?", stream=stream)
-    assert (result.text, result.finish, result.model) == (TEXT, "stop", "m-0101")
-    assert result.usage == Usage(11, 7, cache_read=5, reasoning=3)
+    assert (result.text, result.finish) == (TEXT, "stop")
+    if upstream.requests[-1].protocol == "converse":  # it does not count reasoning apart, nor name a model up front
+        assert result.usage == Usage(11, 10, cache_read=5)
+    else:
+        assert (result.model, result.usage) == ("m-0101", Usage(11, 7, cache_read=5, reasoning=3))
     chat.say("Sure?", stream=stream)
     body = upstream.requests[-1].body.decode()
     assert all(words in body for words in ("Be brief.", "Tide at Å?", "🌊", "Sure?"))
@@ -50,7 +53,8 @@ def reasoning_tool_turns(sdk, upstream, stream):
         state = thought if last.protocol == "chat" else upstream.signature(thought)
         # Google's SDK sends a signature back in the other base64 alphabet.
         assert state in last.body.decode().replace("-", "+").replace("_", "/")
-    assert last.protocol != "messages" or last.json["thinking"]["type"] == "enabled"
+    if last.protocol in ("messages", *BEDROCK_PROTOCOLS):
+        assert last.json.get("additionalModelRequestFields", last.json)["thinking"]["type"] == "enabled"
 
 
 def image_in_a_tool_result(sdk, upstream, stream):
@@ -59,15 +63,15 @@ def image_in_a_tool_result(sdk, upstream, stream):
     chat.say("Chart?", stream=stream)
     assert chat.answer_tools("See the chart.", image=PNG, stream=stream).text == "A red dot."
     last, data = upstream.requests[-1], base64.b64encode(PNG).decode()
-    field = {"chat": "url", "responses": "image_url"}.get(last.protocol, "data")
-    value = data if field == "data" else f"data:image/png;base64,{data}"
+    field = {"chat": "url", "responses": "image_url", "converse": "bytes"}.get(last.protocol, "data")
+    value = data if field in ("data", "bytes") else f"data:image/png;base64,{data}"
     assert f'"{field}": "{value}"'.replace("_", "/") in json.dumps(last.json).replace("-", "+").replace("_", "/")
 
 
 def structured_output(sdk, upstream, stream):
     upstream.script('{"port": "A"}')
     assert sdk.say("a/m", schema=TIDE.parameters, stream=stream).text == '{"port": "A"}'
-    assert b'"required":["port"]' in upstream.requests[-1].body
+    assert b'"required":["port"]' in upstream.requests[-1].body.replace(b"\\", b"")  # Converse has it as text
 
 
 def stops_that_are_not_normal(sdk, upstream, stream):
@@ -84,7 +88,11 @@ def error_before_the_commit(sdk, upstream, stream):
     error = refusal(sdk, "a/m", stream=stream)
     assert (error.status, error.category, error.message) == (400, "provider_invalid_request", "That port is closed.")
     error = refusal(sdk, "a/m", stream=stream)
-    assert (error.status, error.partial, error.message) == (400, "", "No such port.")
+    if upstream.requests[-1].protocol in BEDROCK_PROTOCOLS and not stream:  # its error's body does not say whose fault
+        assert (error.status, error.partial) == (503, "")
+        assert "No such port." in error.message
+    else:
+        assert (error.status, error.partial, error.message) == (400, "", "No such port.")
 
 
 def error_after_the_commit(sdk, upstream, stream):
@@ -106,7 +114,8 @@ SCENARIOS = [
 ]
 
 
-@each_pair
+@each_client()
+@pytest.mark.parametrize("protocol", PROTOCOLS + BEDROCK_PROTOCOLS)
 @pytest.mark.filterwarnings("ignore:NOVEL is not a valid FinishReason")
 def test_every_scenario(gateway, upstream, client, protocol, subtests):
     use(gateway, upstream, protocol)

@@ -7,7 +7,20 @@ import pytest
 from tests.routing.helpers import TWO, both_ways, called, refusal, whys
 from tests.support.clients import PROTOCOLS, Usage
 from tests.support.gateway import connection
-from tests.support.upstream import FOREVER, Cut, EndEarly, Error, Fail, Garble, Reply, Reset, Silence, Stall, Upstream
+from tests.support.upstream import (
+    BEDROCK_PROTOCOLS,
+    FOREVER,
+    Cut,
+    EndEarly,
+    Error,
+    Fail,
+    Garble,
+    Reply,
+    Reset,
+    Silence,
+    Stall,
+    Upstream,
+)
 
 ANSWER = "The tide is low."
 BREAKS = {
@@ -121,6 +134,18 @@ def test_a_live_stream_that_breaks_ends_in_an_error(gateway, upstream, sdk, faul
 
 
 @each_break
+@pytest.mark.parametrize("protocol", BEDROCK_PROTOCOLS)
+def test_a_binary_stream_that_breaks_ends_in_an_error_or_is_rescued(gateway, upstream, protocol, fault):
+    upstream.script(Reply("One two three four", fault=fault), model="first")
+    gateway.route(upstream, TWO, protocol, idle_timeout=0.3)
+    error = refusal(gateway.client("messages"), stream=True)
+    assert (error.status, error.partial) == (200, "One two")
+    gateway.route(upstream, TWO, protocol, idle_timeout=0.3, delivery="whole", retries=0)
+    assert gateway.client("chat").say("smart", stream=True).text == ANSWER
+    assert called(upstream) == ["first", "first", "second"]
+
+
+@each_break
 def test_whole_delivery_rescues_a_stream_that_breaks(gateway, upstream, sdk, fault):
     gateway.route(upstream, TWO, idle_timeout=0.3, delivery="whole", retries=0)
     upstream.script(Reply("One two three four", fault=fault), model="first")
@@ -129,13 +154,15 @@ def test_whole_delivery_rescues_a_stream_that_breaks(gateway, upstream, sdk, fau
     assert called(upstream) == ["first", "second"]
 
 
-@pytest.mark.parametrize("protocol", PROTOCOLS)
+@pytest.mark.parametrize("protocol", PROTOCOLS + BEDROCK_PROTOCOLS)
 @pytest.mark.parametrize("fault", [Cut(wait=0), EndEarly(), Garble(), Fail()], ids=lambda fault: type(fault).__name__)
 def test_a_reply_that_breaks_before_any_content_falls_over_unseen(gateway, upstream, protocol, fault):
     gateway.route(upstream, TWO, protocol, retries=0)
     upstream.script(Reply("One two", fault=fault), model="first")
     for stream in (True, False):
-        assert gateway.client(protocol).say("smart", stream=stream).text == ANSWER
+        assert (
+            gateway.client(protocol if protocol in PROTOCOLS else "messages").say("smart", stream=stream).text == ANSWER
+        )
     assert called(upstream) == ["first", "second"] * 2
 
 

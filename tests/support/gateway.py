@@ -26,6 +26,7 @@ from providers.clock import Clock
 from providers.http.transport import ProviderTransport
 from providers.models import Cooldown, Lockout
 from tests.support.clients import Client
+from tests.support.upstream import BEDROCK_PROTOCOLS
 
 KEY = "tk-made-up-for-tests-0123456789"
 UPSTREAM_KEY = "made-up-upstream-credential"
@@ -52,6 +53,9 @@ class SkippingClock(Clock):
 
 def connection(name, upstream, protocol="chat", **fields):
     base = {"name": name, "provider": "custom", "protocol": protocol, "api_key": UPSTREAM_KEY}
+    if protocol in BEDROCK_PROTOCOLS:  # where every model is taken for Claude, whatever its name
+        base |= {"provider": "bedrock", "protocol": protocol.removeprefix("bedrock-"), "region": "us-east-1"}
+        base["quirks"] = {"model_family": "claude"}
     return base | {"base_url": upstream.base_url(protocol)} | fields
 
 

@@ -1,4 +1,4 @@
-"""A scriptable provider on a real loopback socket. It speaks all four protocols, and tells them apart by path.
+"""A scriptable provider on a real loopback socket. It speaks every protocol, and tells them apart by path.
 
     with Upstream() as upstream:
         upstream.script(Error(429, headers={"retry-after": "2"}), "Low tide.")   # the last answer repeats
@@ -23,7 +23,7 @@ import time
 import traceback
 from collections import deque
 
-from tests.support.fake import chat, chat_rules, gemini_rules, messages_rules, responses_rules
+from tests.support.fake import bedrock_rules, chat, chat_rules, converse, gemini_rules, messages_rules, responses_rules
 from tests.support.fake.answers import (
     FOREVER,
     Call,
@@ -40,10 +40,11 @@ from tests.support.fake.answers import (
     Usage,
 )
 from tests.support.fake.connection import Connection
-from tests.support.fake.delivery import DIALECTS, deliver
+from tests.support.fake.delivery import BEDROCK_DIALECTS, DIALECTS, deliver
 from tests.support.fake.exchange import Rejection, Request, Signer, require
 
 __all__ = [
+    "BEDROCK_PROTOCOLS",
     "FOREVER",
     "PROTOCOLS",
     "Call",
@@ -64,7 +65,8 @@ __all__ = [
     "wait_until",
 ]
 
-PROTOCOLS = tuple(DIALECTS)
+BEDROCK_PROTOCOLS = tuple(BEDROCK_DIALECTS)  # only upstreams speak these
+PROTOCOLS = tuple(name for name in DIALECTS if name not in BEDROCK_PROTOCOLS)
 DEFAULT_TEXT = "Hello from upstream."
 TOKEN_COUNT = 42
 PROVIDER_RULES = {
@@ -72,6 +74,8 @@ PROVIDER_RULES = {
     "responses": responses_rules.check,
     "messages": messages_rules.check,
     "gemini": gemini_rules.check,
+    "converse": bedrock_rules.converse,
+    "bedrock-messages": bedrock_rules.messages,
 }
 RULES = {
     "provider": PROVIDER_RULES,
@@ -127,7 +131,7 @@ class Upstream:
         return f"{'https' if self._ssl else 'http'}://127.0.0.1:{self.port}"
 
     def base_url(self, protocol="chat"):
-        return self.url + {"messages": "", "gemini": "/v1beta"}.get(protocol, "/v1")
+        return self.url + {"chat": "/v1", "responses": "/v1", "gemini": "/v1beta"}.get(protocol, "")
 
     @property
     def open_connections(self):
@@ -170,7 +174,7 @@ class Upstream:
 
     def _check(self, request):
         rules = self._rules.get(request.model, self._rules[None]).get(request.protocol)
-        if rules is None or request.endpoint in ("models", "embeddings"):
+        if rules is None or request.endpoint in ("models", "profiles", "embeddings"):
             return
         require(request.endpoint, f"Invalid URL ({request.method} {request.path})", status=404)
         require(isinstance(request.json, dict), "We could not parse the JSON body of your request.")
@@ -196,7 +200,9 @@ class Upstream:
             case "count_tokens":
                 return Raw(DIALECTS[request.protocol].token_count(TOKEN_COUNT))
             case "embeddings":
-                return Raw(chat.embeddings(request))
+                return Raw((converse if request.protocol == "converse" else chat).embeddings(request))
+            case "profiles":
+                return Raw({"inferenceProfileSummaries": []})
             case "models":
                 return Raw(DIALECTS[request.protocol].models(self.models))
         return Error(404, f"Invalid URL ({request.method} {request.path})")

@@ -64,6 +64,7 @@ class Connection(asyncio.Protocol):
         path, _, query = self._url.decode().partition("?")
         method = self._parser.get_method().decode()
         request = Request(method, unquote(path), query, self._headers, b"".join(self._body), time.monotonic())
+        request.raw_path = path
         self._task = asyncio.create_task(self._serve(request, self))
 
     def start(self, status, content_type, headers, length=None):

@@ -1,11 +1,13 @@
 """Plays one answer onto a connection."""
 
-from tests.support.fake import chat, gemini, messages, responses
+from tests.support.fake import bedrock_messages, chat, converse, gemini, messages, responses
 from tests.support.fake.answers import FOREVER, Cut, EndEarly, Error, Fail, Garble, Raw, Reset, Silence
 from tests.support.fake.connection import pause
 from tests.support.fake.exchange import Piece, encode
 
 DIALECTS = {"chat": chat, "responses": responses, "messages": messages, "gemini": gemini}
+BEDROCK_DIALECTS = {"converse": converse, "bedrock-messages": bedrock_messages}
+DIALECTS |= BEDROCK_DIALECTS
 EVENT_STREAM = "text/event-stream"
 
 
@@ -68,7 +70,7 @@ async def _stream(reply, frames, ending, dialect, connection):
     strike = None
     if fault:
         strike = [first, *(index + 1 for index in pieces), len(frames)][min(fault.after, len(pieces) + 1)]
-    connection.start(200, EVENT_STREAM, reply.headers)
+    connection.start(200, getattr(dialect, "CONTENT_TYPE", EVENT_STREAM), reply.headers)
     for index, frame in enumerate(frames + ending):
         if index == first:
             await pause(reply.first_token)
@@ -85,6 +87,8 @@ async def _stream(reply, frames, ending, dialect, connection):
                     break
                 case EndEarly():
                     break
+                case Garble() if hasattr(dialect, "garbled"):
+                    frame = dialect.garbled(frame)
                 case Garble():
                     frame = (
                         frame[: (frame.index(b"data: ") + len(frame)) // 2].decode(errors="ignore").encode() + b"\n\n"

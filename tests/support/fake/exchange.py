@@ -11,6 +11,10 @@ from tests.support.fake.answers import Error
 
 GEMINI_PATH = re.compile(r"/models/(?P<model>.+):(?P<action>\w+)$")
 GEMINI_ACTIONS = {"generateContent": "generate", "streamGenerateContent": "generate", "countTokens": "count_tokens"}
+BEDROCK_PATH = re.compile(
+    r"/model/(?P<model>.+)/(?P<action>converse(-stream)?|invoke(-with-response-stream)?|count-tokens)$"
+)
+BEDROCK_LISTS = {"/foundation-models": "models", "/inference-profiles": "profiles"}
 ROUTES = {
     "/chat/completions": ("chat", "generate"),
     "/responses": ("responses", "generate"),
@@ -32,9 +36,10 @@ class Request:
     time: float  # time.monotonic() on arrival
     json: dict | None = None
     protocol: str = "chat"
-    endpoint: str | None = None  # generate, count_tokens, embeddings, models, compact or retrieve
+    endpoint: str | None = None  # generate, count_tokens, embeddings, models, profiles, compact or retrieve
     model: str | None = None
     stream: bool = False
+    raw_path: str = ""  # as it was sent, with its escapes
 
     def __post_init__(self):
         try:
@@ -46,7 +51,11 @@ class Request:
         self._route()
 
     def _route(self):
-        if match := GEMINI_PATH.search(self.path):
+        if match := BEDROCK_PATH.search(self.path):
+            self._route_on_bedrock(match["model"], match["action"])
+        elif self.path in BEDROCK_LISTS:
+            self.protocol, self.endpoint = "converse", BEDROCK_LISTS[self.path]
+        elif match := GEMINI_PATH.search(self.path):
             self.protocol, self.endpoint = "gemini", GEMINI_ACTIONS.get(match["action"])
             self.model, self.stream = match["model"], match["action"] == "streamGenerateContent"
         elif self.method == "GET" and self.path.endswith("/models"):
@@ -60,6 +69,14 @@ class Request:
         for suffix, route in ROUTES.items():
             if self.method == "POST" and self.path.endswith(suffix):
                 self.protocol, self.endpoint = route
+
+    def _route_on_bedrock(self, model, action):
+        body = self.json or {}
+        embeds = action == "invoke" and ("inputText" in body or "texts" in body)
+        is_converse = embeds or action.startswith("converse") or "converse" in body.get("input", ())
+        self.protocol = "converse" if is_converse else "bedrock-messages"
+        self.endpoint = "embeddings" if embeds else "count_tokens" if action == "count-tokens" else "generate"
+        self.model, self.stream = model, action.endswith("-stream")
 
     @property
     def key(self):
