@@ -73,6 +73,8 @@ class AttemptLoop:
                 self._causes[upstream.name] = Failure.of_request(problem)
                 self.outcome.passed_over[upstream.name] = problem.message
                 return None
+            if repairs:
+                repairs.name_in(call)
             if not await self._admit(candidate, call, why):
                 return None
             attempt = await self._attempt(upstream, call, why, repair if why is Why.REPAIR else None)

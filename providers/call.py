@@ -6,7 +6,9 @@ from dataclasses import dataclass, field
 import httpx
 
 from providers.catalog import CATALOG
+from providers.failures.repair.edits import label
 from providers.failures.repair.repairs import RepairedQuirks
+from providers.failures.repair.schema_prompt import with_schema_in_prompt
 from providers.upstream import Account, Upstream
 from providers.wire.embeddings import in_batches
 from providers.wire.errors import Garbled, Problem, Unsupported
@@ -14,7 +16,7 @@ from providers.wire.events import NO_USAGE, Usage, count
 from providers.wire.json import Json, dumps
 from providers.wire.mender import NOTHING_ASKED, Asked
 from providers.wire.messages import json_prompt
-from providers.wire.protocol import ClientProtocol, Destination
+from providers.wire.protocol import ClientProtocol, Destination, Protocol
 from providers.wire.protocols import CLIENT_PROTOCOLS, RESPONSES
 from providers.wire.quirks import Quirks
 from providers.wire.request import Request
@@ -22,6 +24,7 @@ from providers.wire.responses.compaction import compaction_call
 from providers.wire.translator import Translator
 from providers.wire.written_calls import callable_tools
 
+BETA = "anthropic-beta"
 # Every header of a client's that may reach some upstream.
 FORWARDED_HEADERS = sorted(
     {name for protocol in CLIENT_PROTOCOLS for name in protocol.forwarded_headers}
@@ -65,9 +68,9 @@ def generation(request: Request, upstream: Upstream, quirks: Quirks) -> Call:
     upstream = on_best_protocol(request, upstream, quirks)
     account = upstream.account
     destination = _destination(upstream, quirks, request.stream or quirks.always_stream)
-    destination.headers = _headers(request, account)
+    destination.headers = _headers(request, account, destination)
     body, translator = request.render(account.protocol, destination)
-    body = _repaired(body, destination)
+    body = _repaired(body, account.protocol, destination)
     if isinstance(quirks, RepairedQuirks) and quirks.protocol == account.protocol.name:
         destination.note(f"sent over {quirks.protocol}")
     if destination.stream and not (request.stream or upstream.quirks.always_stream):
@@ -107,7 +110,7 @@ def embedding(body: Json, upstream: Upstream, quirks: Quirks) -> Call:
     """The call for embeddings, to an upstream that has no `embedding_obstacle`."""
     account, destination = upstream.account, _destination(upstream, quirks, stream=False)
     batches = in_batches(account.protocol, body, destination)
-    first, *later = [each._replace(body=_repaired(each.body, destination)) for each in batches]
+    first, *later = [each._replace(body=_repaired(each.body, account.protocol, destination)) for each in batches]
     call = Call(upstream, quirks, account.url(first.path), account.headers, dumps(first.body), convert=first.convert)
     call.adjusted, call.later_bodies = destination.adjusted, [dumps(each.body) for each in later]
     return call
@@ -120,9 +123,9 @@ def token_count(request: Request, upstream: Upstream, quirks: Quirks) -> Call | 
     if (counter := protocol.token_count) is None:
         return None
     destination = _destination(upstream, quirks, stream=False)
-    destination.headers = _headers(request, account)
+    destination.headers = _headers(request, account, destination)
     rendered, _ = request.render(protocol, destination)
-    path, body = counter.request(_repaired(rendered, destination), upstream.model)
+    path, body = counter.request(_repaired(rendered, protocol, destination), upstream.model)
     own = request.protocol.token_count
     is_relayed = request.protocol.name == protocol.name and own and own.field == counter.field
 
@@ -143,8 +146,8 @@ def compaction(request: Request, upstream: Upstream, quirks: Quirks) -> Call:
     """The call that has a Responses upstream shorten a conversation."""
     upstream = upstream.on(RESPONSES.name) or upstream
     account, destination = upstream.account, _destination(upstream, quirks, stream=False)
-    path, body, convert = compaction_call(_repaired(request.render(RESPONSES, destination)[0], destination))
-    url, headers = account.url(path), _headers(request, account)
+    path, body, convert = compaction_call(_repaired(request.render(RESPONSES, destination)[0], RESPONSES, destination))
+    url, headers = account.url(path), _headers(request, account, destination)
     return Call(upstream, quirks, url, headers, dumps(body), adjusted=destination.adjusted, convert=convert)
 
 
@@ -153,9 +156,9 @@ def _destination(upstream: Upstream, quirks: Quirks, stream: bool) -> Destinatio
     return Destination(upstream.issuer, upstream.model, stream, quirks, limit)
 
 
-def _repaired(body: Json, destination: Destination) -> Json:
+def _repaired(body: Json, protocol: Protocol, destination: Destination) -> Json:
     quirks = destination.quirks
-    if quirks.schema_in_prompt and (moved := json_prompt.with_schema_in_prompt(body)) is not body:
+    if quirks.schema_in_prompt and (moved := with_schema_in_prompt(body, protocol.name)) is not body:
         destination.note(json_prompt.NOTE)
         body = moved
     if isinstance(quirks, RepairedQuirks):
@@ -164,11 +167,16 @@ def _repaired(body: Json, destination: Destination) -> Json:
     return body
 
 
-def _headers(request: Request, account: Account) -> Mapping[str, str]:
+def _headers(request: Request, account: Account, destination: Destination) -> Mapping[str, str]:
     if request.protocol.name != account.protocol.name:
         return account.headers
     names = request.protocol.forwarded_headers + account.provider.forwarded_headers
     forwarded = {name: request.headers[name] for name in names if name in request.headers}
-    if "anthropic-beta" in forwarded and (own := account.headers.get("anthropic-beta")):
-        forwarded["anthropic-beta"] += f",{own}"  # a bearer token works only with the operator's beta flag
+    if isinstance(quirks := destination.quirks, RepairedQuirks) and quirks.refused_betas and BETA in forwarded:
+        flags = [flag.strip() for flag in forwarded.pop(BETA).split(",")]
+        if (kept := [flag for flag in flags if label(flag) not in quirks.refused_betas]) != flags:
+            destination.note(f"dropped {BETA} flags that the target refuses")
+        forwarded |= {BETA: ",".join(kept)} if kept else {}
+    if BETA in forwarded and (own := account.headers.get(BETA)):
+        forwarded[BETA] += f",{own}"  # a bearer token works only with the operator's beta flag
     return account.headers | forwarded if forwarded else account.headers

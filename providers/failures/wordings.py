@@ -118,8 +118,8 @@ RULES = (
         "image_file_too_large unsupported_image_media_type empty_image_file failed_to_download_image "
         "image_file_not_found",
         ROLE_ORDER + r"|jinja exception|while executing \w+ at line|unable to generate parser|chat template"
-        r"|requires --jinja|input is not supported|unsupported (content|tool type)|json\.exception|failed to parse "
-        r"(messages|tools|tool call arguments)|tool call ids? (should|was)|invalid tool call arguments"
+        r"|requires --jinja|input is not supported|unsupported (content|tool type|param)|json\.exception"
+        r"|failed to parse (messages|tools|tool call arguments)|tool call ids? (should|was)|invalid tool call arguments"
         r"|not a chat model|only supported in v1/"
         r"|logprobs is not supported|must contain (either )?'content'|no user query found|no messages provided"
         r"|no endpoints found that (support|can handle)|no endpoints available matching|no allowed providers"

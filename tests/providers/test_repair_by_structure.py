@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.protocols.helpers import ASK, adjustments, each_client, post, sent, use
+from tests.protocols.helpers import ASK, adjustments, each_client, each_protocol, post, sent, use
 from tests.support.upstream import Error, Raw
 
 GONE = object()
@@ -61,7 +61,58 @@ REPAIRED = [
     ("chat", {"temperature": 1.7}, "temperature must lie in the range 0.0-1.5", {"temperature": 1.5}),
     ("chat", {"temperature": 0}, "temperature has to be at least 0.1", {"temperature": 0.1}),
     ("chat", {"temperature": 0.2}, "For temperature, only 1 is allowed", {"temperature": GONE}),
-    ("chat", {"top_p": 1.0}, "top_p must be less than 1", {"top_p": 0.99}),
+    ("chat", {"top_p": 1.0}, "top_p must be less than 1", {"top_p": GONE}),
+    ("chat", {"temperature": 0}, "temperature is outside (0, 2]", {"temperature": 0.01}),
+    ("chat", {"max_tokens": 9000}, "9000 is above the maximum, 800", {"max_tokens": 800}),
+    ("chat", {"maxTokens": 90}, "'maxTokens' is unsupported", {"maxTokens": GONE, "max_tokens": 90}),
+    ("chat", {"seed": 1}, Error(500, "Unsupported param: seed"), {"seed": GONE}),
+    (
+        "chat",
+        {"tools": [{"type": "function", "function": {"name": "now"}}]},
+        "tools.0.function.parameters: Field required",
+        {"tools.0.function.parameters": {"type": "object", "properties": {}}},
+    ),
+    (
+        "chat",
+        {"tools": [TOOL], "tool_choice": {"type": "function", "function": {"name": "tide"}}},
+        "tool_choice must be one of none, auto, required",
+        {"tool_choice": "required", "tools": [TOOL]},
+    ),
+    (
+        "responses",
+        {"store": False, "input": [ASK | {"id": "mine"}]},
+        "Invalid 'input[0].id': it must begin with 'msg'.",
+        {"input": [ASK]},
+    ),
+    (
+        "messages",
+        {"thinking": {"type": "enabled", "budget_tokens": 100}},
+        "thinking.budget_tokens must be at least 1024",
+        {"thinking": GONE},
+    ),
+    ("chat", {"max_tokens": -1}, "max_tokens must be positive", {"max_tokens": GONE}),
+    ("chat", {"logprobs": True, "top_logprobs": 9}, "At most 5 logprobs.", {"logprobs": True, "top_logprobs": 5}),
+    (
+        "responses",
+        {"reasoning": {"summary": "concise"}},
+        "'concise' will not do. Supported values: 'detailed'.",
+        {"reasoning.summary": "detailed"},
+    ),
+    ("chat", {"tools": [TOOL]}, "That is incompatible with thinking.", {"thinking": {"type": "disabled"}}),
+    ("chat", {"messages": [ASK | {"name": None}]}, "Cannot deserialize the body.", {"messages": [ASK]}),
+    ("chat", {"temperature": 1}, "Bad temperature.", {"temperature": GONE}),
+    (
+        "chat",
+        {"messages": [{"role": "user", "content": [{"type": "text", "text": "A"}, {"type": "text", "text": "B"}]}]},
+        "messages[0].content must be a string",
+        {"messages.0.content": "A\nB"},
+    ),
+    (
+        "gemini",
+        {"tools": [{"functionDeclarations": [{"name": "tide", "parameters": PORT}]}]},
+        "Unknown name 'additionalProperties' at 'tools[0].function_declarations[0].parameters'",
+        {"tools.0.functionDeclarations.0": {"name": "tide", "parametersJsonSchema": PORT}},
+    ),
     ("chat", {"max_tokens": 9000}, "max_tokens (9000) exceeds the limit of 4,096.", {"max_tokens": 4096}),
     ("chat", {"max_tokens": 9000}, "max_tokens is outside the range [1, 4097)", {"max_tokens": 4096}),
     ("chat", {"stop": ["a", "b", "c"]}, "'stop' may have at most 2 items", {"stop": ["a", "b"]}),
@@ -245,3 +296,32 @@ def test_a_field_that_the_operator_sets_stays(gateway, upstream):
     upstream.enforce(None)
     upstream.script(Error(400, "Unknown parameter: 'hue'."), "Low.")
     assert gateway.client().post("a/m").status_code == 400
+
+
+@each_protocol()
+def test_a_schema_goes_to_the_prompt_of_any_protocol(gateway, upstream, protocol):
+    use(gateway, upstream, protocol)
+    upstream.script(Error(400, "The schema has too many states."), '{"port": "A"}')
+    reply = gateway.client().post(
+        "a/m", messages=[{"role": "system", "content": "Be brief."}, ASK], response_format=SCHEMA
+    )
+    assert (reply.status_code, "asked for JSON in the system prompt" in adjustments(reply)) == (200, True)
+    body = json.dumps(sent(upstream))
+    assert ("Be brief." in body, "this JSON schema" in body, '"properties": {' in body) == (True, True, False)
+
+
+def test_a_beta_flag_that_the_target_refuses_is_left_out(gateway, upstream):
+    use(gateway, upstream, "messages")
+    refusal = Error(400, "`tides-1` is no value for the `anthropic-beta` header.")
+    upstream.script(lambda request: refusal if "tides-1" in request.headers["anthropic-beta"] else "Low.")
+    for _ in range(2):
+        assert adjustments(gateway.client("messages").post("a/m", headers={"anthropic-beta": "winds-2, tides-1"}))
+    assert [request.headers["anthropic-beta"] for request in upstream.requests[1:]] == ["winds-2"] * 2
+
+
+def test_a_model_that_must_reason_still_gets_the_effort_that_a_later_request_asks_for(gateway, upstream):
+    use(gateway, upstream)
+    upstream.enforce(None)
+    upstream.script(Error(400, "Reasoning cannot be disabled here."), "Low.")
+    assert adjustments(gateway.client().post("a/m", reasoning={"enabled": False})) == {"dropped reasoning"}
+    assert not adjustments(gateway.client().post("a/m", reasoning={"effort": "high"}))

@@ -13,9 +13,12 @@ import msgspec
 from providers.failures.repair.fields import EACH, KNOWN, Field, Path, is_empty, plain
 from providers.wire.json import Json, to_text, without
 
-Action = Literal["drop", "drop_empty", "drop_item", "replace", "set", "at_most", "at_least", "rename"]
+Action = Literal[
+    "drop", "drop_empty", "drop_item", "replace", "set", "at_most", "at_least", "rename", "as_text", "drop_id", "fill"
+]
 Note = Callable[[str], None]
 _DIGEST = "#"
+_WHOLE_WITHOUT_ID = ("message", "function_call", "function_call_output", "custom_tool_call", "custom_tool_call_output")
 
 
 def label(value: object) -> str:
@@ -46,6 +49,12 @@ class Edit(msgspec.Struct, frozen=True, omit_defaults=True):
                 return f"drop {'empty ' if self.action == 'drop_empty' else ''}{place}{given}"
             case "drop_item":
                 return f"drop{given or ' an item'} from {place}"
+            case "drop_id":
+                return f"drop {place}"
+            case "fill":
+                return f"add {place}"
+            case "as_text":
+                return f"send {place} as plain text"
             case "at_most" | "at_least":
                 return f"{place} {self.action.replace('_', ' ')} {self.to}"
         return f"send {place}{given} as {_said(self.to)}"
@@ -62,7 +71,7 @@ class Edit(msgspec.Struct, frozen=True, omit_defaults=True):
         if not isinstance(holder, dict):
             return holder
         name = next((key for key in holder if label(key) == wanted), "") if wanted.startswith(_DIGEST) else wanted
-        if name not in holder and not (is_last and self.action == "set"):
+        if name not in holder and not (is_last and self.action in ("set", "fill")):
             return holder
         if is_last:
             return self._changed(holder, name, _shown((*above, name)), note)
@@ -90,6 +99,15 @@ class Edit(msgspec.Struct, frozen=True, omit_defaults=True):
             case "at_most" | "at_least", int() | float() if self._is_beyond(value):
                 note(f"{'clamped' if self.action == 'at_most' else 'raised'} {place} to {self.to}")
                 return holder | {name: self.to}
+            case "as_text", list() | None if all(map(_is_text, value or ())):
+                note(f"sent {place} as plain text")
+                return holder | {name: "\n".join(part["text"] for part in value or ())}
+            case "drop_id", _ if holder.get("type", "message") in _WHOLE_WITHOUT_ID:
+                note(f"dropped {place}")
+                return without(holder, name)
+            case "fill", None:
+                note(f"added {place}")
+                return holder | {name: self.to}
             case "rename", _:
                 note(f"sent {place} as {self.to}")
                 return _with(without(holder, name), self.to.split("."), value)
@@ -97,6 +115,10 @@ class Edit(msgspec.Struct, frozen=True, omit_defaults=True):
 
     def _is_beyond(self, value: float) -> bool:
         return bool(value > self.to if self.action == "at_most" else value < self.to)
+
+
+def _is_text(part: object) -> bool:
+    return isinstance(part, dict) and part.get("type") == "text" and isinstance(part.get("text"), str)
 
 
 def _with(holder: Json, path: list[str], value: object) -> Json:

@@ -72,7 +72,8 @@ _DEFAULTS: dict[str, object] = {
 KNOWN = frozenset().union(
     *(TUNING, _ESSENTIAL, _CONTENT, _TOOL_EXTRAS, LEVELS),
     _names("""
-    generation_config output_config include store user display detail status phase index encoding_format truncation
+    function_declarations parameters parameters_json_schema generation_config output_config
+    include store user display detail status phase index encoding_format truncation
     reasoning.encrypted_content enabled disabled adaptive auto default true false null
     """),
 )
@@ -110,8 +111,9 @@ class Field(NamedTuple):
             inner = self.value if isinstance(self.value, dict) and self.name not in _OPAQUE else {}
             return not _ESSENTIAL.isdisjoint([*names, *map(plain, inner)])
         if names[0] in ("messages", "input", "contents", "system"):
-            is_author = self.path == ("messages", EACH, "name")
-            return self.is_payload or (self.name in _CONTENT and not is_author)
+            # Gemini pairs calls with their results by order, and takes ids only in some versions.
+            is_optional = self.path == ("messages", EACH, "name") or (names[0] == "contents" and self.name == "id")
+            return self.is_payload or (self.name in _CONTENT and not is_optional)
         return self.name not in _TOOL_EXTRAS
 
     @property
@@ -161,7 +163,9 @@ def _is_opaque(path: Path) -> bool:
 def is_off(value: object) -> bool:
     """Whether a reasoning setting's value turns reasoning off."""
     if isinstance(value, dict):
-        return not value or any(is_off(value[name]) for name in value if name == "type" or plain(name) in REASONING)
+        return not value or any(
+            is_off(value[name]) for name in value if name in ("type", "enabled") or plain(name) in REASONING
+        )
     return value in (None, 0) or (isinstance(value, str) and value.lower() in ("none", "disabled"))
 
 

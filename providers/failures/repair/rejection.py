@@ -29,6 +29,7 @@ def words(*patterns: str) -> re.Pattern[str]:
 
 # A validator's place, as JSON or as Python prints it.
 _LOC = words(r"""["'](?:loc|path)["']: ?[\[(]((?:"[^"]{0,200}"|'[^']{0,200}'|[\d, ]){0,60})[\])]""")
+_NAME_AT = words(r"""["'`]([\w$]{1,60})["'`] (?:at|in) ["'`]([\w.\[\]]{1,200})["'`]""")
 _ECHO = words(r"""(?s:["']input["']:.{0,2000})""", r"input_value=[^\n]{0,2000}")
 _NOISE = words(r"https?://\S{1,300}", r"\(?(request|trace)[ _]?id\W{1,3}[\w-]{1,80}")
 _TOKEN = re.compile(r"[A-Za-z_$](?:[A-Za-z0-9_$-]|[./](?=\w)|\[\d{0,6}\]){0,200}")
@@ -38,12 +39,14 @@ _REMEDY = words(
     r"(?<!not )\b(supported|allowed|valid|accepted|expected|known) \w{1,12}( are|:)",
 )
 _INTRODUCED = words(r"(\b(param(eter)?|arg(ument)?|field|property|key|option)s?(\(s\))?( supplied)?\W{1,3}|[:,] )\Z")
+_PENALTIES = ("frequencypenalty", "presencepenalty")
+_MEANING_SEVERAL = {"penalty": _PENALTIES, "logprobs": ("logprobs", "toplogprobs")}
 _SYNONYMS = {
     "budget": BUDGETS,
     "effort": EFFORTS,
     "level": EFFORTS,
     "think": REASONING,
-    "penalty": {"frequencypenalty", "presencepenalty"},
+    "penalty": _PENALTIES,
     **dict.fromkeys(("thinking", "reasoning"), REASONING),
     **dict.fromkeys(("maxnewtokens", "maximumtokens", "outputtokens", "completiontokens"), TOKEN_LIMITS),
     **{name: family for family in (TOKEN_LIMITS, BUDGETS, EFFORTS) for name in family},
@@ -70,13 +73,22 @@ def complaints(message: str, param: str | None, fields: list[Field]) -> list[Com
     if found:
         return found
     text = _NOISE.sub("", _ECHO.sub("", message))
+    text = _NAME_AT.sub(lambda at: f"'{at[2]}.{at[1]}'" if at[1] != at[2] else f"'{at[1]}'", text)
     remedy = _REMEDY.search(text)
     named = (remedy and finder.named_in(text[: remedy.start()])) or finder.named_in(text)
+    named = named or _by_number(text, fields)
     stated = finder.at(_segments(param)) if param else None
     about = list({field.path: field for field in ([stated] if stated else []) + named}.values())
     # Beside one of its own fields, an object is only the place.
     places_only = {field.path[:depth] for field in about for depth in range(len(field.path))}
     return [Complaint(text, [field for field in about if field.path not in places_only])]
+
+
+def _by_number(text: str, fields: list[Field]) -> list[Field]:
+    """The settings whose value a text gives, where that is no number which an error might have by chance."""
+    numbers = set(re.findall(r"\d+(?:\.\d+)?", text)) - {"0", "1", "2", "400", "422"}
+    settings = (field for field in fields if field.is_setting and field.name in TUNING | TOKEN_LIMITS)
+    return [field for field in settings if type(field.value) in (int, float) and str(field.value) in numbers]
 
 
 def _segments(token: str) -> list[str]:
@@ -131,7 +143,7 @@ class _Finder:
                 if field := self.at(_segments(word)) or self._by_value.get(plain(word)):
                     marked.append(field)
             elif (name := plain(word)) in TUNING or name in _SYNONYMS or name in ("tools", "stream", "logprobs"):
-                bare += filter(None, [self._named(name)])
+                bare += filter(None, map(self._named, _MEANING_SEVERAL.get(name, [name])))
             elif name == "adaptive" or (name in LEVELS and word.isupper()):
                 bare += filter(None, [self._by_value.get(name)])
             at += length
@@ -149,7 +161,8 @@ class _Finder:
         if name in self._by_name and (name not in _SYNONYMS or self._by_name[name].is_setting):
             return self._by_name[name]
         family = _SYNONYMS.get(name, ())
-        return next((field for field in self._by_name.values() if field.name in family and field.is_setting), None)
+        settings = (field for field in self._by_name.values() if field.name in family and field.is_setting)
+        return next(settings, self._by_name.get(name) if name in TOKEN_LIMITS else None)
 
 
 def _is_marked(word: str, text: str, start: int) -> bool:

@@ -1,5 +1,6 @@
 """A repair, and the quirks that carry repairs to where a request is rendered."""
 
+from collections.abc import Sequence
 from typing import Any, Literal
 
 import msgspec
@@ -16,6 +17,7 @@ class RepairedQuirks(Quirks, frozen=True):
 
     max_output_tokens: int | None = None
     protocol: str = ""  # of those that the connection may choose
+    refused_betas: Sequence[str] = ()  # the labels of flags in a client's anthropic-beta header
     edits: tuple[Edit, ...] = ()
 
 
@@ -33,6 +35,8 @@ class Repair(msgspec.Struct, frozen=True, omit_defaults=True):
     def __str__(self) -> str:
         if self.edits:
             return "; ".join(map(str, self.edits))
+        if self.quirk == "refused_betas":
+            return "drop the anthropic-beta flags that it refuses"
         return f"{self.quirk}: {self.value if isinstance(self.value, str) else to_text(self.value)}"
 
     @property

@@ -6,13 +6,13 @@ from contextlib import suppress
 from itertools import islice
 
 from providers.attempt import Attempt
-from providers.call import Call
+from providers.call import BETA, Call
 from providers.failures.failure import Blame, Failure
 from providers.failures.repair.edits import Edit, label
 from providers.failures.repair.fields import Field, Path
 from providers.failures.repair.proposals import Proposals
 from providers.failures.repair.rejection import words
-from providers.failures.repair.repairs import Repair
+from providers.failures.repair.repairs import Repair, RepairedQuirks
 from providers.failures.repair.statements import UNSUPPORTED
 from providers.upstream import Upstream
 from providers.wire.errors import Category, Problem
@@ -20,6 +20,7 @@ from providers.wire.json import Json, object_at
 from providers.wire.quirks import Quirks
 
 MAX_PROPOSALS = 8  # each costs a rendering of the request
+MAX_BETAS = 32
 _REJECTIONS = (Blame.REQUEST, Blame.NO_MODEL)
 _ENDPOINTS = {
     "responses": words(r"/responses\b|responses (api|endpoint|operation)"),
@@ -57,6 +58,7 @@ class RepairSession:
         self._protocols: set[str] = set()
         self._worded: list[Repair] = []
         self._has_guessed = False
+        self._adjusted: set[str] = set()  # before the latest repair
         self._previous: Failure | None = None
 
     @property
@@ -65,6 +67,11 @@ class RepairSession:
         for repair in self.applied:
             quirks = repair.applied_to(quirks)
         return quirks
+
+    def name_in(self, call: Call) -> None:
+        """Names the latest repair among a call's adjustments, if rendering it gave no words of its own."""
+        if self.applied and set(call.adjusted) <= self._adjusted:
+            call.adjusted.append(f"applied {self.applied[-1]}")
 
     def cause(self, failure: Failure) -> Failure:
         """The failure to report. If a guess was rejected too, that is the rejection of the request as it was."""
@@ -85,7 +92,7 @@ class RepairSession:
                 if self._changes(repair.applied_to(quirks), before, may_lose=failure.blame is not Blame.REQUEST):
                     self.applied.append(repair)
                     self._tried.add(repair.subject)
-                    self._previous = failure
+                    self._previous, self._adjusted = failure, set(before.adjusted)
                     self._has_guessed |= repair.is_guess
                     return repair
         self.applied = applied
@@ -101,7 +108,7 @@ class RepairSession:
         """Whether the request would change. Unless its endpoint is missing, no other protocol may lose what it asks."""
         with suppress(Problem):
             call = self._render(quirks)
-            return call.body != before.body and (
+            return (call.body, call.headers) != (before.body, before.headers) and (
                 may_lose or call.upstream is before.upstream or not self._loses(call, before)
             )
         return False
@@ -122,6 +129,11 @@ class RepairSession:
             return
         proposals = Proposals(failure, call.body, upstream.chosen_quirks)
         self._worded += proposals.worded
+        flags = [flag.strip() for flag in call.headers.get(BETA, "").split(",")[:MAX_BETAS]]
+        if flags != [""] and re.search("beta (flag|header)|anthropic.beta", failure.message):
+            refused = list(map(label, [flag for flag in flags if flag and flag in failure.message] or flags))
+            earlier = call.quirks.refused_betas if isinstance(call.quirks, RepairedQuirks) else ()
+            yield Repair("refused_betas", [*refused, *earlier][:MAX_BETAS])
         yield from proposals
         if not may_guess or self._has_guessed or failure.category is not Category.INVALID_REQUEST:
             return
@@ -129,6 +141,8 @@ class RepairSession:
             yield usual.for_one_request()
         if not proposals.is_understood and (edits := tuple(self._undoing_additions(call, proposals.body))):
             yield Repair(edits=edits, is_guess=True)
+        elif not proposals.is_understood:
+            yield Repair("merge_messages", True, is_guess=True)  # a template's own error is often swallowed
 
     def _undoing_additions(self, call: Call, sent: Json) -> Iterator[Edit]:
         asked = {} if call.translator else self._asked

@@ -44,12 +44,14 @@ _NUMBER = re.compile(
 )
 _DASHED_RANGE = re.compile(r"(?<=[ (\[:])(\d{1,9}(?:\.\d{1,9})?)(?:-|~|\.\.=?)(?=\d)")
 _BOUNDING = words(
-    r"[<>≤≥\[]|than|most|least|exceed|\b(max|min)(imum)?\b|limit|range|between|from|up to|above|below|beyond|范围"
+    r"[<>≤≥\[]|than|most|least|exceed|\b(max|min)(imum)?\b|limit|range|between|from|up to|above|below|beyond",
+    r"outside|or equal|范围",
 )
 _FLOOR = words(
     r"(>=|≥|at least|(greater|more) than or equal to|(?<!not )be (greater than|>)|minimum[a-z ]{0,20})\W{0,3}\Z"
 )
 _CEILING = words(r"(<=|≤|at most|less than or equal to|(?<!not )be (less than|<)|maximum[a-z ]{0,20})\W{0,3}\Z")
+_ABOVE = words(r"(>|greater than)\W{0,3}\Z")
 _EXCLUSIVE = words(r"(?<!not )(be|and) (strictly )?((less|greater|smaller) than|[<>])\W{0,3}\Z")
 _INSTEAD = words(
     r"\b(?:use|using|renamed to|moved to|replaced (?:by|with)|in favou?r of) (?:the )?\W?"
@@ -72,13 +74,16 @@ def bound_for(value: float, text: str) -> Bound | None:
         before, after = text[max(match.start() - 70, 0) : match.start()], text[match.end() : match.end() + 30]
         digits = match[0].replace(",", "")
         number = float(digits) if "." in digits else int(digits)
-        is_bound = _BOUNDING.search(before) or re.match(r"\W{0,2}(max|or (less|fewer|more))", after)
+        is_open_start = before.endswith("(") and after.startswith(",")
+        is_bound = is_open_start or _BOUNDING.search(before) or re.match(r"\W{0,2}(max|or (less|fewer|more))", after)
         if not is_bound or after.startswith(">") or re.search(r"(got|but|provided|requested|given)\W{0,3}\Z", before):
             continue
-        is_open = after.startswith(")") and re.search(r"\[[\d. ]{1,12}, ?\Z", before)
-        is_exclusive = is_open or "exclusive" in after[:12] or _EXCLUSIVE.search(before)
-        step = (1 if isinstance(value, int) and isinstance(number, int) and number > 2 else 0.01) if is_exclusive else 0
-        is_floor = _FLOOR.search(before) or (number == value and before.endswith(("(", "(from ")) and ", " in after[:6])
+        # A bound that equals the value can only be one that is itself excluded.
+        is_open_end = after.startswith(")") and re.search(r"[\[(][\d. ]{1,12}, ?\Z", before)
+        is_bare = number == value and before.rstrip().endswith(("<", ">"))
+        is_exclusive = is_open_end or is_open_start or is_bare or "exclusive" in after[:12] or _EXCLUSIVE.search(before)
+        is_floor = _FLOOR.search(before) or is_open_start or (number == value and _ABOVE.search(before))
+        step = (1 if isinstance(number, int) and number > 2 else 0.01) if is_exclusive else 0
         if number <= value and not is_floor and (number < value or is_exclusive):
             below.append(round(number - step, 9))
         elif number >= value and not _CEILING.search(before) and (number > value or is_exclusive):
@@ -86,6 +91,10 @@ def bound_for(value: float, text: str) -> Bound | None:
     if below and not above:
         return "at_most", max(below)
     return ("at_least", min(above)) if above and not below else None
+
+
+def states_a_bound(text: str) -> bool:
+    return any(_BOUNDING.search(text[max(match.start() - 70, 0) : match.start()]) for match in _NUMBER.finditer(text))
 
 
 def names_one_number(text: str) -> bool:
@@ -102,11 +111,19 @@ def listed_words(text: str) -> list[str]:
     return listed
 
 
+def only_choice(text: str) -> str | None:
+    """The word that a text lists as the one value that it takes."""
+    cue = CHOICES.search(text)
+    listed = set(re.findall(r"\w+", text[cue.end() :].partition(". ")[0] if cue else "")) - {"are", "is"}
+    return listed.pop() if len(listed) == 1 else None
+
+
 def nearest_level(level: str, text: str) -> str | None:
-    """The listed effort that is nearest to `level`; of two, the higher. Reasoning is never turned off for this."""
-    listed, place = listed_words(text), LEVELS.index(level)
+    """The listed effort that is nearest to `level`; of two, the nearer to high. It is never `none`."""
+    listed = listed_words(text)
     levels = [each for each in reversed(LEVELS[1:]) if each in listed and each != level]
-    nearest = min(levels, key=lambda each: abs(LEVELS.index(each) - place), default=None)
+    distances = {each: [abs(LEVELS.index(each) - LEVELS.index(to)) for to in (level, "high")] for each in levels}
+    nearest = min(levels, key=distances.__getitem__, default=None)
     return nearest or ("default" if "default" in listed and "none" in listed and level != "none" else None)
 
 

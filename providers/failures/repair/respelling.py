@@ -1,0 +1,39 @@
+"""Other ways to ask for the same thing, for the parts of a request that may not be dropped."""
+
+import re
+from collections.abc import Iterator
+
+from providers.failures.repair.edits import Edit
+from providers.failures.repair.fields import EACH, Field
+from providers.failures.repair.rejection import words
+from providers.failures.repair.repairs import Repair
+from providers.failures.repair.statements import listed_words
+from providers.wire.json import Json
+
+_NEEDS_TEXT = words(r"(expected|must be|should be)( type)?:? (a |of type )?(valid )?\W?str(ing)?\b")
+_AS_JSON_SCHEMA = {"parameters": "parametersJsonSchema", "responseschema": "responseJsonSchema"}
+_ANY_OBJECT = {"type": "json_schema", "json_schema": {"name": "response", "schema": {"type": "object"}}}
+_NO_PARAMETERS = {"type": "object", "properties": {}}
+
+
+def respellings(field: Field, text: str, body: Json) -> Iterator[Repair]:
+    root = field.path[0]
+    if root == "messages" and _NEEDS_TEXT.search(text):
+        yield Repair(edits=(Edit("as_text", ("messages", EACH, "content")),))
+    elif field.path == ("input", EACH, "id"):
+        yield Repair(edits=(Edit.of("drop_id", field),), scope="request")
+    elif field.name in _AS_JSON_SCHEMA and "contents" in body:
+        # Gemini's own dialect lacks most keywords, and the field beside it takes the whole schema.
+        yield Repair(edits=(Edit.of("rename", field, _AS_JSON_SCHEMA[field.name]),), scope="request")
+    elif root == "tools" and "parameters" in text and re.search("required|missing", text, re.IGNORECASE):
+        yield Repair(edits=(Edit("fill", ("tools", EACH, "function", "parameters"), _NO_PARAMETERS),))
+    elif root == "tool_choice" and _forces_a_function(body[root]) and "required" in listed_words(text):
+        # The gateway itself fails a reply that calls another tool.
+        edit = Edit.of("replace", Field((root,), body[root]), "required", this_value=True)
+        yield Repair(edits=(edit,), scope="request")
+    elif root == "response_format" and body[root] == {"type": "json_object"} and "json_schema" in listed_words(text):
+        yield Repair(edits=(Edit.of("replace", Field((root,), body[root]), _ANY_OBJECT, this_value=True),))
+
+
+def _forces_a_function(choice: object) -> bool:
+    return isinstance(choice, dict) and choice.get("type") == "function"

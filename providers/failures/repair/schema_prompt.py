@@ -1,0 +1,59 @@
+"""Asks for JSON in the system prompt, where a model cannot enforce the schema. The reply is validated either way."""
+
+from providers.wire.gemini.spelling import listed, spelled
+from providers.wire.json import Json, object_at, without
+from providers.wire.messages import json_prompt
+
+_GEMINI_SCHEMAS = ("response_json_schema", "response_schema")
+
+
+def with_schema_in_prompt(body: Json, protocol: str) -> Json:
+    """The body with its output schema moved to the system prompt, or the body itself if it has none."""
+    move = {
+        "chat": _chat,
+        "responses": _responses,
+        "messages": json_prompt.with_schema_in_prompt,
+        "gemini": _gemini,
+    }.get(protocol)
+    return move(body) if move else body
+
+
+def _chat(body: Json) -> Json:
+    if not (schema := object_at(object_at(body, "response_format"), "json_schema").get("schema")):
+        return body
+    first, *rest = messages = body["messages"]
+    if first["role"] in ("system", "developer") and isinstance(first.get("content"), str):
+        messages = [first | {"content": f"{first['content']}\n\n{_instruction(schema)}"}, *rest]
+    else:
+        messages = [{"role": "system", "content": _instruction(schema)}, *messages]
+    return without(body, "response_format") | {"messages": messages}
+
+
+def _responses(body: Json) -> Json:
+    if not (schema := object_at(object_at(body, "text"), "format").get("schema")):
+        return body
+    instructions = f"{body.get('instructions') or ''}\n\n{_instruction(schema)}".lstrip()
+    return _without_format(body, "text") | {"instructions": instructions}
+
+
+def _gemini(body: Json) -> Json:
+    field, system_field = spelled(body, "generation_config"), spelled(body, "system_instruction")
+    config = object_at(body, field)
+    *names, mime_type = (spelled(config, name) for name in (*_GEMINI_SCHEMAS, "response_mime_type"))
+    if config.get(mime_type) != "application/json":
+        return body
+    schema = next(filter(None, map(config.get, names)), None)
+    system = object_at(body, system_field)
+    if body.get(system_field) and not system:
+        return body
+    parts = [*listed(system.get("parts") or []), {"text": _instruction(schema)}]
+    return body | {field: without(config, *names, mime_type), system_field: system | {"parts": parts}}
+
+
+def _without_format(body: Json, field: str) -> Json:
+    rest = without(object_at(body, field), "format")
+    return body | {field: rest} if rest else without(body, field)
+
+
+def _instruction(schema: Json | None) -> str:
+    return str(json_prompt.json_instruction(schema)["text"])

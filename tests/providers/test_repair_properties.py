@@ -1,0 +1,95 @@
+"""Whatever an upstream says, reading it never fails, and no repair changes what a request asks."""
+
+import copy
+import gzip
+import json
+import random
+from pathlib import Path
+
+import msgspec
+import pytest
+
+from providers.failures.classify import Source, classify_body
+from providers.failures.failure import Blame, Failure
+from providers.failures.repair.proposals import Proposals
+from providers.failures.repair.repairs import Repair
+from providers.wire.errors import Category
+from providers.wire.quirks import Quirks
+
+RECORDINGS = Path(__file__).parents[3] / "shared/replay/recordings.jsonl.gz"
+SCHEMA = {"type": "object", "properties": {"seed": {"type": "string", "title": "zebra"}}}
+ASKED = {
+    "model": "m",
+    "tools": [{"type": "function", "function": {"name": "zebra_tool", "parameters": SCHEMA}}, {"googleSearch": {}}],
+    "tool_choice": "required",
+    "response_format": {"type": "json_schema", "json_schema": {"name": "port", "schema": SCHEMA}},
+    "n": 2,
+    "logprobs": True,
+    "previous_response_id": "resp_zebra",
+    "messages": [
+        {"role": "user", "content": [{"type": "image_url", "image_url": {"url": "https://example.net/zebra"}}]},
+        {"role": "assistant", "content": "zebra", "tool_calls": [{"id": "c", "function": {"arguments": "{}"}}]},
+        {"role": "tool", "tool_call_id": "c", "content": "low"},
+    ],
+}
+SETTINGS = [
+    *("temperature", "top_p", "max_tokens", "reasoning_effort", "thinking", "reasoning", "stop", "store", "stream"),
+    *("include", "zebra_field", "generationConfig", "seed", "text", "", "*"),
+]
+VALUES = [
+    *(None, True, False, 0, -1, 0.5, 9000, 1e308, 10**18, "", "none", "HIGH", "zebra", [], ["zebra", 1, {}], {}),
+    *({"type": "enabled", "budget_tokens": 9000}, {"type": []}, {"effort": "low", "zebra_key": 1}),
+    *({"thinkingConfig": {"thinkingBudget": 0, "thinkingLevel": "LOW"}}, {"format": {"type": "text"}}),
+]
+PIECES = [
+    *SETTINGS,
+    *ASKED,
+    *("tools[0].function.parameters", "tools.1.googleSearch", "messages[0].content[0].image_url", "tool_call_id"),
+    *("'loc': ('body', 'messages', 1, 'tool_calls')", '"loc":["body","zebra_field"]', '"loc":[', "thinking.type"),
+    *("is not supported", "unknown", "must be one of", "low, high", "[1, 4096]", "> 0", "at most 2", "only 1", "0"),
+    *("use", "'zebra_name' instead", 'send "thinking": {"type": "zebra"}', "set", "to false", "both", "strict"),
+    *("thinking budget", "level", "zebra", "must be a string", "999999999999", "'", '"', "\\", "\n", "é", "(", ")"),
+]
+
+
+def failure(message, param=None):
+    return Failure(Blame.REQUEST, Category.INVALID_REQUEST, message, param=param)
+
+
+def test_no_rejection_removes_what_is_asked_or_gets_a_clients_words_stored():
+    chance, repaired = random.Random(1), 0
+    for _ in range(1500):
+        body = ASKED | {name: chance.choice(VALUES) for name in chance.sample(SETTINGS, 6)}
+        message = chance.choice([" ", ": ", "` `"]).join(chance.choices(PIECES, k=chance.randint(1, 7)))
+        before = copy.deepcopy(body)
+        sent = json.dumps(body).encode()
+        for repair in Proposals(failure(message, chance.choice([None, *PIECES])), sent, frozenset()):
+            repaired += 1
+            stored = msgspec.json.encode(repair)
+            assert str(msgspec.json.decode(stored, type=Repair)) == str(repair)
+            assert b"zebra" not in stored.replace(b"zebra_name", b""), message
+            edited = body
+            for edit in repair.edits:
+                edited = edit.applied_to(edited, lambda note: None)
+            assert {name: edited.get(name) for name in ASKED} == ASKED, message
+            assert body == before
+    assert repaired > 100
+
+
+@pytest.mark.skipif(not RECORDINGS.exists(), reason="the recordings are not beside the checkout")
+def test_recorded_rejections_get_a_repair_only_where_one_is_safe():
+    with gzip.open(RECORDINGS) as lines:
+        errors = [json.loads(line) for line in lines if b'"error"' in line]
+    proposed = []
+    for error in (error for error in errors if "error" in error["tags"] and error["status"] != 200):
+        sent = json.dumps(error["request"]).encode()
+        found = classify_body(error["status"], {}, error["body"].encode(), Source("", Quirks(), sent=sent))
+        if found.blame is Blame.REQUEST:
+            proposed += [str(repair) for repair in Proposals(found, sent, frozenset())][:1]
+    assert sorted(proposed) == [
+        "developer_role: as_system",
+        "drop_reasoning_state: true",
+        "leading_system: as_user",
+        "send output_config.effort xhigh as high",
+        "temperature at least 0",
+    ]
