@@ -80,6 +80,7 @@ class Workers:
                 self._idle[worker] = asyncio.get_running_loop().call_later(IDLE_SECONDS, self._retire, worker)
             else:
                 self._retire(worker)
+                await worker.wait()
         return answer
 
     async def _worker(self) -> Process:
