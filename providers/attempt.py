@@ -10,6 +10,7 @@ from typing import Protocol
 
 import httpx
 
+from providers.auth.tokens import NoToken
 from providers.buffers import Lease
 from providers.call import Call
 from providers.failures.classify import Source, classify, classify_body, redact
@@ -124,6 +125,8 @@ class Attempt:
                     return self._convert(await self._read_whole(response))
                 await self._read(response, deadline, start, timeouts, relay)
             self._complete(assume_terminal=call.quirks.ends_without_terminal)
+        except NoToken as error:
+            self.fail(error.failure)
         except (httpx.TransportError, Garbled, UpstreamError, Problem, TimeoutError) as error:
             self._interrupted(error)
         finally:

@@ -4,9 +4,11 @@ import re
 from dataclasses import dataclass, field
 from typing import Any
 
-from providers.clouds import AWS, AZURE, Cloud
+from providers.clouds import AWS, AZURE, GOOGLE, Cloud
 from providers.wire.conversation import SAMPLING
+from providers.wire.gemini.on_vertex import VERTEX_GEMINI
 from providers.wire.messages.on_bedrock import BEDROCK_MESSAGES
+from providers.wire.messages.on_vertex import VERTEX_MESSAGES
 from providers.wire.protocol import Protocol
 from providers.wire.protocols import PROTOCOLS
 
@@ -36,6 +38,13 @@ class Provider:
     def has_regions(self) -> bool:
         """Whether a connection states a region, from which its address follows."""
         return bool(self.cloud and self.cloud.region_pattern)
+
+    @property
+    def location_fields(self) -> tuple[str, ...]:
+        """Which of `region` and `project` a connection states."""
+        if not (self.cloud and self.has_regions):
+            return ()
+        return ("region", "project") if self.cloud.has_projects else ("region",)
 
     @property
     def needs_key(self) -> bool:
@@ -90,6 +99,12 @@ _BEDROCK_MODELS: dict[str, dict[str, Any]] = {
     "llama|mistral": {"assistant_after_tools": True},
     "mistral": {"tool_result_media": "as_user"},
     r"\bnova-|llama|claude-3": {"schema_in_prompt": True},
+}
+_VERTEX_MODELS: dict[str, dict[str, Any]] = {
+    "claude": {"tool_ids": "safe"},
+    r"gemini-[12]\.": {"model_family": "gemini-2"},
+    "gemini-embedding": {"max_embedding_inputs": 1},
+    "gemini-embedding-[2-9]": {"model_family": "gemini-embedding-2"},
 }
 
 _ENTRIES = (
@@ -160,6 +175,19 @@ _ENTRIES = (
         key_header="bearer",
         meters_per_model=True,
         cloud=AWS,
+    ),
+    Provider(
+        "vertex",
+        "Google Vertex AI",
+        "",
+        (GEMINI, MESSAGES),
+        prices="google",
+        key_header="x-goog-api-key",
+        protocol_models={GEMINI: "^(?!.*claude)", MESSAGES: "claude"},
+        model_quirks=_VERTEX_MODELS,
+        variants={GEMINI: VERTEX_GEMINI, MESSAGES: VERTEX_MESSAGES},
+        meters_per_model=True,
+        cloud=GOOGLE,
     ),
     Provider(
         "codex",

@@ -4,8 +4,6 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
-import httpx
-
 
 @dataclass(frozen=True)
 class Cloud:
@@ -22,8 +20,7 @@ class Cloud:
         return "{project}" in self.path
 
     def owns(self, url: str) -> bool:
-        parts = httpx.URL(url)
-        return parts.scheme == "https" and re.fullmatch(self.hosts, parts.host) is not None
+        return re.match(rf"https://({self.hosts})(:443)?(/|$)", url, re.ASCII | re.IGNORECASE) is not None
 
 
 def aws_origin(service: str, region: str) -> str:

@@ -8,6 +8,8 @@ import httpx
 import msgspec
 
 from providers.attempt import Attempt, Timeouts
+from providers.auth.flows import TokenAuth
+from providers.auth.tokens import NoToken
 from providers.call import generation
 from providers.empty_turns import EMPTY_CHECK
 from providers.failures.classify import Source, classify_body
@@ -23,6 +25,7 @@ from providers.wire.request import Request
 READ_SECONDS, GENERATION_SECONDS = 15, 60
 MAX_LIST_BYTES = 16 * 1024 * 1024
 _KEY_PATHS = {"openrouter": "/key"}  # read-only, and unlike its model list, closed to strangers
+TOKEN, LIST, GENERATION = "Getting a token", "Listing the models", "Generating a reply"
 _NO_SUCH_ROUTE = (200, 400, 404, 405, 501)  # 200 is a page that is not a list
 
 
@@ -33,6 +36,7 @@ class Diagnosis:
     message: str
     status: int | None = None
     models: tuple[str, ...] = ()
+    step: str = ""  # the one that gave this result
 
 
 async def check(transport: httpx.AsyncBaseTransport, account: Account, model: str = "") -> Diagnosis:
@@ -40,7 +44,10 @@ async def check(transport: httpx.AsyncBaseTransport, account: Account, model: st
     if path := _KEY_PATHS.get(account.provider.id):
         return (await _get(transport, account, path))[0]
     listing = await list_models(transport, account)
-    if listing.ok:
+    if account.provider.has_regions and listing.step == LIST and listing.status in (200, 403):
+        # A cloud grants listing and calling apart, so neither result tells of the other.
+        doubt = f"{listing.message} Calling a model takes another permission."
+    elif listing.ok:
         if not account.provider.needs_key or not await _is_public(transport, account):
             return listing
         doubt = "The model list is open to anyone, so it says nothing of the key."
@@ -50,19 +57,19 @@ async def check(transport: httpx.AsyncBaseTransport, account: Account, model: st
         return listing
     if model:
         return await generate(transport, account, model)
-    return Diagnosis(None, listing.call, f"{doubt} Name a model to test with one tiny generation.")
+    return Diagnosis(None, listing.call, f"{doubt} Name a model to test with one tiny generation.", step=LIST)
 
 
 async def list_models(transport: httpx.AsyncBaseTransport, account: Account) -> Diagnosis:
-    first = await _list_at(transport, account, account.protocol.models_path)
+    first = await _token_failure(account) or await _list_at(transport, account, account.protocol.models_path)
     if not first.ok:
-        return first
+        return replace(first, step=first.step or LIST)
     parts = [first] + [await _list_at(transport, account, path) for path in account.protocol.further_models_paths]
     names = sorted({name for part in parts for name in part.models})
     message = f"It lists {len(names)} model{'' if len(names) == 1 else 's'}."
     if failed := next((part for part in parts if not part.ok), None):
         message += f" Some may be missing, as {failed.call} failed: {failed.message}"
-    return Diagnosis(True, first.call, message, first.status, tuple(names))
+    return Diagnosis(True, first.call, message, first.status, tuple(names), LIST)
 
 
 async def _list_at(transport: httpx.AsyncBaseTransport, account: Account, path: str) -> Diagnosis:
@@ -77,16 +84,33 @@ async def _list_at(transport: httpx.AsyncBaseTransport, account: Account, path: 
 
 
 async def generate(transport: httpx.AsyncBaseTransport, account: Account, model: str) -> Diagnosis:
+    if failed := await _token_failure(account):
+        return failed
     upstream = account.upstream(model)
     # The Responses API takes no limit below 16.
     body = {"model": model, "messages": [{"role": "user", "content": "Say OK."}], "max_tokens": 16}
     try:
         attempt = Attempt(generation(Request.read(CHAT, body, stream=False), upstream, upstream.quirks))
     except Problem as problem:
-        return Diagnosis(False, "", problem.message)
+        return Diagnosis(False, "", problem.message, step=GENERATION)
     await attempt.run(transport, Timeouts(whole=GENERATION_SECONDS), [EMPTY_CHECK])
     message = attempt.failure.message if attempt.failure else f"{model} answered a tiny prompt."
-    return Diagnosis(not attempt.failure, f"POST {attempt.call.url.copy_with(query=None)}", message, attempt.status)
+    call = f"POST {attempt.call.url.copy_with(query=None)}"
+    return Diagnosis(not attempt.failure, call, message, attempt.status, step=GENERATION)
+
+
+async def _token_failure(account: Account) -> Diagnosis | None:
+    try:
+        if isinstance(account.auth, TokenAuth):
+            await account.auth.renewer.token()
+    except NoToken as error:
+        return _without_token(error)
+    return None
+
+
+def _without_token(error: NoToken) -> Diagnosis:
+    reason = str(error).removesuffix(".")
+    return Diagnosis(False, "", f"{reason[0].upper()}{reason[1:]}.", step=TOKEN)
 
 
 async def _is_public(transport: httpx.AsyncBaseTransport, account: Account) -> bool:
@@ -108,6 +132,8 @@ async def _get(
                 status, body = response.status_code, await client.read_up_to(response, MAX_LIST_BYTES)
     except TimeoutError:
         return Diagnosis(False, call, f"No answer within {READ_SECONDS} s."), b""
+    except NoToken as error:
+        return _without_token(error), b""
     except OutOfSockets:
         return Diagnosis(False, call, "The gateway has no file descriptors left."), b""
     except httpx.TransportError as error:

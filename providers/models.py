@@ -173,9 +173,9 @@ class Connection(Limited):
                 check_region(self.region, provider)
             with problems.of("project"):
                 check_project(self.project, provider)
+            has_address = problems.errors.keys().isdisjoint(("base_url", "region", "project"))
             with problems.of("credentials"):
-                self._check_credentials(provider)
-            has_address = problems.errors.keys().isdisjoint(("base_url", "region"))
+                self._check_credentials(provider, has_address)
             if before and has_address and before._destination() != self._destination():
                 self._demand_secrets_again(before, problems)
         problems.raise_any()
@@ -219,9 +219,12 @@ class Connection(Limited):
     def store_credentials(self, given: credentials.Given) -> None:
         self.encrypted_credentials = encrypt(msgspec.json.encode(given)) if given else ""
 
-    def _check_credentials(self, provider: Provider) -> None:
+    def _check_credentials(self, provider: Provider, has_address: bool) -> None:
         if parsed := credentials.parse(decrypted(self.read_credentials), provider):
             parsed.check()
+            is_own = isinstance(parsed, credentials.Environment)
+            if is_own and has_address and (obstacle := credentials.environment_obstacle(provider, self.api_root)):
+                raise ValidationError(obstacle)
             if self.encrypted_api_key:
                 raise ValidationError("A connection has either an api_key or credentials. Remove one of them.")
 
@@ -366,6 +369,21 @@ def quirks_in_force(
             others = [each for each in listed if each != content]
             found["unsupported_content"] = QuirkSetting(others if supported else [*others, content], QuirkSource.PROBE)
     return found
+
+
+class StoredToken(models.Model):
+    """The latest token issued for some credentials. It is apart from the connection, which a config file may reset."""
+
+    key = models.CharField(max_length=64, primary_key=True, help_text="A digest of whom it was issued to.")
+    encrypted = models.TextField(blank=True)
+    expires_at = models.FloatField(default=0)
+    claimed_until = models.FloatField(default=0, help_text="Until then, some process is renewing it.")
+
+    class Meta:
+        default_permissions = ()
+
+    def __str__(self) -> str:
+        return f"token {self.key[:8]}"
 
 
 class HoldRow(models.Model):

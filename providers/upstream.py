@@ -11,8 +11,8 @@ from typing import Any
 import httpx
 import msgspec
 
-from providers.auth.credentials import AwsKeys, parse
-from providers.auth.sigv4 import SigV4
+from providers.auth.credentials import parse
+from providers.auth.flows import TokenAuth, auth_for
 from providers.auth.static import ApiKeyAuth
 from providers.catalog import Provider
 from providers.models import Connection, Limited, ModelProfile, QuirkSource, quirks_in_force
@@ -51,18 +51,26 @@ class Account:
         credentials = parse(connection.read_credentials(), self.provider)
         # A short label such as "search" is no secret, and removing it would spoil an upstream's words.
         values = (value for name, value in extra.items() if len(value) >= 8 or _CREDENTIAL_HEADER.search(name))
-        self.secrets = tuple(filter(None, (api_key, *values, *(credentials.secrets if credentials else ()))))
+        self._secrets = tuple(filter(None, (api_key, *values, *(credentials.secrets if credentials else ()))))
         self.public_headers = {"content-type": "application/json", "user-agent": "Turnout", **self.protocol.headers}
         self.headers = self.public_headers | {name.lower(): value for name, value in extra.items()}
         self.auth: httpx.Auth | None = self._key_auth(api_key, connection.auth)
-        if isinstance(credentials, AwsKeys):
-            self.auth = SigV4(credentials, connection.region)
+        if credentials:
+            self.auth = auth_for(connection, credentials)
         # Bounded, because clients choose the model names in direct calls.
         self.upstream = lru_cache(maxsize=256)(self._upstream)
         self.url = lru_cache(maxsize=256)(self._url)
         chooses = self.provider.chooses_protocol and not (protocol or connection.protocol)
         others = self.provider.protocols[1:] if chooses else ()
         self._others = [Account(connection, self.profiles.values(), name) for name in others]
+        if credentials:
+            for other in self._others:
+                other.auth = self.auth  # one token serves them all
+
+    @property
+    def secrets(self) -> tuple[str, ...]:
+        """What to remove from the upstream's errors."""
+        return self._secrets + self.auth.renewer.secrets if isinstance(self.auth, TokenAuth) else self._secrets
 
     def _key_auth(self, api_key: str, chosen_header: str) -> httpx.Auth | None:
         auth = ApiKeyAuth(api_key, chosen_header, self.provider.key_header or self.protocol.key_header)

@@ -77,15 +77,19 @@ def check_base_url(base_url: str, provider: Provider) -> None:
         return
     if provider.id == "demo":
         raise ValidationError("The demo answers in-process, and takes no base URL.")
-    if not base_url.lower().startswith(("http://", "https://")):
+    check_url(base_url)
+
+
+def check_url(text: str) -> None:
+    if not text.lower().startswith(("http://", "https://")):
         raise ValidationError("Start the URL with http:// or https://.")
-    if " " in base_url or not base_url.isprintable():
+    if " " in text or not text.isprintable():
         raise ValidationError("The URL has a space or an invisible character inside it.")
     try:
-        url, port = URL(base_url), urlsplit(base_url).port
+        url, port = URL(text), urlsplit(text).port
     except ValueError:
         raise ValidationError("The URL's host or port is not valid.") from None
-    if "@" in urlsplit(base_url).netloc or any(map(_CREDENTIAL_PARAMETER.fullmatch, url.query)):
+    if "@" in urlsplit(text).netloc or any(map(_CREDENTIAL_PARAMETER.fullmatch, url.query)):
         raise ValidationError("The URL holds a credential. Put that in api_key or headers, which are kept encrypted.")
     if port == 0 or not _HOST.fullmatch(url.raw_host or ""):
         raise ValidationError("The URL's host or port is not valid.")
@@ -100,7 +104,7 @@ def check_region(region: str, provider: Provider) -> None:
 
 
 def check_project(project: str, provider: Provider) -> None:
-    if not (provider.cloud and provider.cloud.has_projects):
+    if "project" not in provider.location_fields:
         if project:
             raise ValidationError(f"{provider.name} takes no project.")
     elif not re.fullmatch(r"[a-z0-9][a-z0-9.:-]*", project):

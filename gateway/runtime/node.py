@@ -15,6 +15,7 @@ from gateway.runtime.redis_client import RedisClient
 from gateway.runtime.snapshot import Snapshot
 from gateway.runtime.sync import Sync
 from gateway.runtime.ttl_store import TTLStore
+from providers.auth.renewal import finish_renewals
 from providers.buffers import Buffers
 from providers.clock import Clock
 from providers.http.transport import ProviderTransport
@@ -53,6 +54,7 @@ class Node:
 
     async def stop(self) -> None:
         Node.current = None
+        await finish_renewals()
         await self.conversations.stop()
         await self.ledger.stop()
         await self.sync.stop()

@@ -14,6 +14,7 @@ from combos.router import Router
 from evidence.log.writer import reconnecting
 from gateway.runtime.snapshot import Snapshot
 from gateway.runtime.ttl_store import TTLStore, delete_expired_entries, save_entries
+from providers.auth.flows import forget_unused_tokens
 from providers.failures.repair.storage import forget_expired_repairs, load_repairs, save_repairs
 from providers.health.storage import forget_old_holds, load_holds, save_holds
 from providers.models import Revision
@@ -85,6 +86,7 @@ class Sync:
             self._tidied = time.monotonic()
             await self._query(forget_old_holds)
             await self._query(forget_expired_repairs)
+            await self._query(forget_unused_tokens)
             await self._query(delete_expired_entries)
 
     async def _flush(self, unsaved: dict[Any, Any], save: Callable[[Any], None]) -> None:

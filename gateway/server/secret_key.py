@@ -6,7 +6,7 @@ from django.db import transaction
 
 from gateway.conversations.rotation import renew_conversations
 from gateway.models import Remembered
-from providers.models import Connection, Revision
+from providers.models import Connection, Revision, StoredToken
 from providers.secrets import WrongSecretKey, decrypt, encrypt
 
 # Lets a wrong key be noticed before there is any credential, and so before one is stored under it.
@@ -43,6 +43,8 @@ def rotate(*, forget_unreadable: bool) -> list[str]:
             Connection.objects.filter(name=name).update(**new)  # not `save`, which would clear its holds
             if old.count("") < list(new.values()).count(""):
                 forgotten.append(name)
+        for key, token in StoredToken.objects.select_for_update().values_list("key", "encrypted"):
+            StoredToken.objects.filter(key=key).update(encrypted=renewed(token))
         Revision.bump(Revision.CONFIG)
     renewed(_witness().encrypted)
     _renew_entries()

@@ -81,8 +81,20 @@ class Quirks(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         ),
     ] = "auto"
     model_family: Annotated[
-        Literal["other", "claude", "nova", "gpt", "gpt-oss", "qwen", "deepseek", "titan", "cohere"],
-        Meta(description="Converse: whose own fields the model takes, for reasoning, top_k and embeddings."),
+        Literal[
+            "other",
+            "claude",
+            "nova",
+            "gpt",
+            "gpt-oss",
+            "qwen",
+            "deepseek",
+            "titan",
+            "cohere",
+            "gemini-2",
+            "gemini-embedding-2",
+        ],
+        Meta(description="Bedrock and Vertex: whose own fields the model takes, as for reasoning and embeddings."),
     ] = "other"
     schema_in_prompt: Annotated[
         bool,

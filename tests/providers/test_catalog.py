@@ -115,7 +115,7 @@ def test_messages_are_merged_for_open_weights_and_not_for_first_parties():
     assert set(CATALOG) - merging == {
         *("openai", "anthropic", "gemini", "azure-openai", "azure-foundry", "codex"),
         *("deepseek", "mistral", "xai", "moonshot", "zai", "demo"),
-        *("cohere", "meta", "minimax", "dashscope", "volcengine", "zhipu", "bedrock"),
+        *("cohere", "meta", "minimax", "dashscope", "volcengine", "zhipu", "bedrock", "vertex"),
     }
 
 

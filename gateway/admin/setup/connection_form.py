@@ -5,17 +5,13 @@ from typing import Any
 from django import forms
 from unfold import widgets
 
+from gateway.admin.setup import sign_in
 from gateway.admin.setup.quirks import QuirksForm, named_lines
-from providers.auth.credentials import Given, tidied
+from providers.catalog import CATALOG
 from providers.models import Connection
 from providers.secrets import WrongSecretKey
 
 _AGAIN = "For safety this is not shown again. Enter it once more."
-
-
-class _WriteOnlyTextarea(widgets.UnfoldAdminTextareaWidget):  # type: ignore[misc]
-    def format_value(self, value: object) -> None:
-        return None
 
 
 class ConnectionForm(QuirksForm):
@@ -28,11 +24,10 @@ class ConnectionForm(QuirksForm):
     remove_api_key = forms.BooleanField(
         label="Remove the stored API key", required=False, widget=widgets.UnfoldBooleanWidget
     )
-    credentials = forms.CharField(required=False, widget=_WriteOnlyTextarea({"rows": 2, "autocomplete": "off"}))
     headers = forms.CharField(
         label="Extra headers",
         required=False,
-        widget=_WriteOnlyTextarea({"rows": 2, "autocomplete": "off", "spellcheck": "false"}),
+        widget=sign_in.WriteOnlyTextarea({"rows": 2, "autocomplete": "off", "spellcheck": "false"}),
         help_text="One <code>name: value</code> on each line. They are kept like the key, and replaced all at once.",
     )
     remove_headers = forms.BooleanField(
@@ -48,6 +43,11 @@ class ConnectionForm(QuirksForm):
             self.show_inherited(connection.catalog_entry.quirks)
         if connection.encrypted_api_key:
             self.fields["api_key"].widget.attrs["placeholder"] = "Stored. Leave empty to keep it."
+        if connection.pk and "sign_in" in self.fields:
+            self.initial["sign_in"] = way = sign_in.way_in_use(connection)
+            self.fields["sign_in"].widget.attrs["data-stored"] = way
+            for name in sign_in.FIELDS_BY_WAY[way] if connection.encrypted_credentials else ():
+                self.fields[name].widget.attrs["placeholder"] = "Stored credentials are kept if all of these are empty."
         if connection.encrypted_headers:
             self.fields["headers"].widget.attrs["placeholder"] = (
                 f"{_header_names(connection)} Leave empty to keep them."
@@ -56,9 +56,6 @@ class ConnectionForm(QuirksForm):
     def clean_name(self) -> str:
         name: str = self.cleaned_data["name"]
         return name or free_name(self.cleaned_data.get("provider", "connection"))
-
-    def clean_credentials(self) -> Given:
-        return tidied(self.cleaned_data["credentials"])
 
     def clean_headers(self) -> dict[str, str]:
         lines = list(named_lines(self.cleaned_data["headers"]))
@@ -70,18 +67,48 @@ class ConnectionForm(QuirksForm):
         data = super().clean()
         if data.get("api_key") or data.get("remove_api_key"):
             self.instance.store_api_key(data.get("api_key", ""))
-        if data.get("credentials"):
-            self.instance.store_credentials(data["credentials"])
+        try:
+            self._take_credentials(data)
+        except forms.ValidationError as error:
+            self.add_error("credentials", error)
+        if provider := CATALOG.get(data.get("provider", "")):  # their fields are hidden, and so cannot be emptied
+            for name in {"region", "project"}.difference(provider.location_fields):
+                data[name] = ""
+                setattr(self.instance, name, "")
         if data.get("headers") or data.get("remove_headers"):
             self.instance.store_headers(data.get("headers", {}))
         return data
 
+    def _take_credentials(self, data: dict[str, Any]) -> None:
+        """Stores the credentials. Choosing another way to sign in removes the old one, once the new one is given."""
+        connection, way = self.instance, data.get("sign_in")
+        if given := sign_in.given_in(data):
+            connection.store_credentials(given)
+            if way:
+                connection.store_api_key("")
+        elif way == sign_in.API_KEY and connection.encrypted_credentials:
+            if not data.get("api_key") and connection.catalog_entry.needs_key:
+                raise forms.ValidationError("Give the API key that is to replace the stored credentials.")
+            connection.store_credentials({})
+        elif way and way not in (sign_in.API_KEY, self.initial.get("sign_in")):
+            raise forms.ValidationError("Fill in the credentials.")
+
+    def has_changed(self) -> bool:
+        return any(name != "sign_in" or self.data.get(name) for name in self.changed_data)
+
     def full_clean(self) -> None:
         super().full_clean()
-        for name in ("api_key", "credentials", "headers"):
+        if not self.errors:
+            return
+        if self.data.get("sign_in") not in (None, sign_in.GOOGLE_FILE) and "credentials" in self.errors:
+            self.add_error("sign_in", self.errors.pop("credentials").as_data())
+        for name in ("api_key", *sign_in.CREDENTIAL_FIELDS, "headers"):
             # Or the next Save would quietly go ahead without it.
-            if self.errors and name not in self.errors and self.cleaned_data.get(name):
+            if name not in self.errors and self.cleaned_data.get(name):
                 self.add_error(name, _AGAIN)
+
+
+ConnectionForm.declared_fields.update(sign_in.CREDENTIAL_FIELDS, sign_in=sign_in.WAY_FIELD)
 
 
 def free_name(provider: str) -> str:

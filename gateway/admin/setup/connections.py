@@ -17,12 +17,13 @@ from django.views.decorators.debug import sensitive_post_parameters
 
 from combos.models import Target
 from gateway.admin import health
-from gateway.admin.setup import quirks
+from gateway.admin.setup import quirks, sign_in
 from gateway.admin.setup.connection_form import ConnectionForm, free_name
 from gateway.admin.setup.profiles import LIMITS_FIELDSET
 from gateway.admin.setup.protected_delete import ProtectedDeleteMixin
 from gateway.edge.admin_guard import out_of_turn
 from providers import connection_test
+from providers.auth.renewal import finish_renewals
 from providers.catalog import CATALOG
 from providers.http.transport import ProviderTransport
 from providers.models import Connection, Revision
@@ -41,23 +42,9 @@ _QUIRKS = (
 def _fieldsets(connection: Connection) -> list[Any]:
     key = ["api_key", "remove_api_key"] if connection.encrypted_api_key else ["api_key"]
     headers = ["headers", "remove_headers"] if connection.encrypted_headers else ["headers"]
+    account = ["provider", "region", "project", "sign_in", *key, *sign_in.CREDENTIAL_FIELDS]
     return [
-        (
-            None,
-            {
-                "fields": [
-                    "provider",
-                    *key,
-                    "credentials",
-                    "region",
-                    "project",
-                    "name",
-                    "base_url",
-                    "url_called",
-                    "enabled",
-                ]
-            },
-        ),
+        (None, {"fields": [*account, "name", "base_url", "url_called", "enabled"]}),
         ("Protocol and headers", {"classes": ["collapse"], "fields": ["protocol", "auth", *headers]}),
         LIMITS_FIELDSET,
         ("Quirks", {"classes": ["collapse"], "description": _QUIRKS, "fields": list(quirks.FIELDS)}),
@@ -93,9 +80,8 @@ class ConnectionPage(ProtectedDeleteMixin):
         return health.with_holds(super().get_queryset(request))
 
     def changeform_view(self, request: HttpRequest, *args: Any, **kwargs: Any) -> Any:
-        return sensitive_post_parameters("api_key", "credentials", "headers")(super().changeform_view)(
-            request, *args, **kwargs
-        )
+        hiding = sensitive_post_parameters("api_key", "headers", *sign_in.CREDENTIAL_FIELDS)
+        return hiding(super().changeform_view)(request, *args, **kwargs)
 
     def save_model(self, request: HttpRequest, connection: Connection, form: ModelForm[Any], change: bool) -> None:
         if not change or form.has_changed():  # saving clears its holds
@@ -107,17 +93,31 @@ class ConnectionPage(ProtectedDeleteMixin):
             raise PermissionDenied
         if request.POST.get("provider") not in CATALOG:
             raise Http404
-        draft = Connection(**{name: request.POST.get(name, "") for name in ("provider", "protocol", "base_url")})
+        names = "provider", "protocol", "base_url", "region", "project"
+        draft = Connection(**{name: request.POST.get(name, "").strip() for name in names})
         provider = draft.catalog_entry
+        if provider.has_regions:
+            draft.region, draft.project = draft.region.lower() or "REGION", draft.project or "PROJECT"
+        own_url = "Only for a private endpoint or a proxy" if provider.has_regions else provider.base_url
         placeholders = quirks.inherited(provider.quirks) | {
             "name": free_name(provider.id),
-            "base_url": provider.base_url or "Required: the address of your server or resource",
+            "base_url": own_url or "Required: the address of your server or resource",
+            "region": f"Such as {provider.cloud.region_example}" if provider.cloud else "",
             "protocol": f"Usual: {provider.protocols[0]}",
             "auth": "Usual header",
             "api_key": "Paste the key" if provider.needs_key else "Only if the server asks for one",
             "headers": "\n".join(f"{name}: (required)" for name in provider.required_headers),
         }
-        return JsonResponse({"url": _url_called(draft), "protocols": provider.protocols, "placeholders": placeholders})
+        return JsonResponse(
+            {
+                "url": _url_called(draft),
+                "protocols": provider.protocols,
+                "placeholders": placeholders,
+                "location": provider.location_fields,
+                "ways": sign_in.ways_offered(provider),
+                "fieldsByWay": sign_in.FIELDS_BY_WAY,
+            }
+        )
 
     def test_view(self, request: HttpRequest, connection: Connection) -> HttpResponse:
         if model := request.POST.get("model", "").strip():
@@ -125,7 +125,7 @@ class ConnectionPage(ProtectedDeleteMixin):
         else:
             model = _model_in_use(connection)
             result = _ask(connection, lambda transport, account: connection_test.check(transport, account, model))
-        return render(request, "turnout/connection_test_result.html", {"result": result})
+        return render(request, "turnout/connection_test_result.html", {"result": result, "connection": connection})
 
     def fetch_view(self, request: HttpRequest, connection: Connection) -> HttpResponse:
         result = _ask(connection, connection_test.list_models)
@@ -134,7 +134,8 @@ class ConnectionPage(ProtectedDeleteMixin):
                 Connection.objects.filter(pk=connection.pk).update(listed_models=result.models)
                 Revision.bump(Revision.CONFIG)
                 self.log_change(request, connection, f"Fetched {len(result.models)} models.")
-        return render(request, "turnout/connection_test_result.html", {"result": result, "fetched": True})
+        context = {"result": result, "connection": connection, "fetched": True}
+        return render(request, "turnout/connection_test_result.html", context)
 
     @admin.display(description="URL called")
     def url_called(self, connection: Connection) -> str:
@@ -155,7 +156,7 @@ class ConnectionPage(ProtectedDeleteMixin):
 
 def _url_called(connection: Connection) -> str:
     with suppress(ValueError, KeyError):  # it may be half typed
-        if connection.base_url.strip() or connection.catalog_entry.base_url:
+        if connection.base_url.strip() or connection.catalog_entry.base_url or connection.region:
             protocol = connection.catalog_entry.protocol(connection.protocol_name)
             return join(connection.api_root, protocol.path("MODEL", False))
     return "Give a base URL."
@@ -173,7 +174,9 @@ def _ask(
 ) -> connection_test.Diagnosis:
     async def ask(account: Account) -> connection_test.Diagnosis:
         async with out_of_turn(), ProviderTransport() as transport:
-            return await question(transport, account)
+            diagnosis = await question(transport, account)
+            await finish_renewals()
+            return diagnosis
 
     try:
         return async_to_sync(ask)(Account(connection, connection.profiles.all()))

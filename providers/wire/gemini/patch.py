@@ -14,7 +14,7 @@ from providers.wire.tool_names import CallIds, ToolRules
 
 TOOL_RULES = ToolRules(name=re.compile(r"[A-Za-z_][A-Za-z0-9_.:-]{0,127}"), call_id=re.compile(r".+", re.DOTALL))
 _SIGNATURE_FIELDS = ("thoughtSignature", "thought_signature")
-_ID_HOLDERS = ("functionCall", "function_call", "functionResponse", "function_response")
+ID_HOLDERS = ("functionCall", "function_call", "functionResponse", "function_response")
 
 
 def model_path(model: str) -> str:
@@ -116,7 +116,7 @@ def _with_ids(contents: Sequence[Json], ids: CallIds) -> Iterator[Json]:
 
 
 def _with_id(part: Json, ids: CallIds) -> Json:
-    for field in _ID_HOLDERS:
+    for field in ID_HOLDERS:
         if isinstance(holder := part.get(field), dict) and holder.get("id"):
             rewrite = ids.of_call if field.lower().endswith("call") else ids.of_result
             return part | {field: holder | {"id": rewrite(str(holder["id"]))}}
