@@ -13,6 +13,7 @@ from providers.wire.json import parse_object
 
 _STRUCTURE = re.compile(r'\\.?|["{}]', re.DOTALL)
 _NEXT_OBJECT = re.compile(r'\}\s*(?:\{|""$)')
+_OPENING = 16  # characters
 _FILLER = re.compile(r"[\s}]*")
 _read_value = json.JSONDecoder(strict=False).raw_decode
 
@@ -39,6 +40,14 @@ class Arguments:
         """Whether the object's closing brace has come."""
         return self._nesting.has_closed()
 
+    def passes(self, piece: str) -> bool:
+        """Takes in a piece that simply continues the object, and says so. Any other must go to `add`."""
+        if self._after_brace or self._held is not None or len(self._opening) < _OPENING or "{" in piece or "}" in piece:
+            return False
+        self._passed.append(piece)
+        self._nesting.unread.append(piece)
+        return True
+
     def add(self, piece: str) -> str:
         """Takes the next piece, and returns what may be passed on now."""
         if not piece or (self._held is None and not self._opening and piece.isspace()):
@@ -62,8 +71,8 @@ class Arguments:
 
     def _pass(self, piece: str) -> None:
         self._passed.append(piece)
-        if len(self._opening) < 16:
-            self._opening = (self._opening + piece).lstrip()[:16]
+        if len(self._opening) < _OPENING:
+            self._opening = (self._opening + piece).lstrip()[:_OPENING]
         if not piece.isspace():
             self._after_brace = piece.rstrip().endswith("}")
 

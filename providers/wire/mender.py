@@ -107,7 +107,7 @@ class Mender:
                 holder[name], self._changed = value, True
 
     def drop(self, holder: Json, name: str) -> None:
-        if holder.get(name) is not None:
+        if name in holder:
             del holder[name]
             self._changed = True
 

@@ -39,6 +39,10 @@ CALLS = {
     "a new id in every delta": ("chat", chat(call(A[:4]), more(A[4:], id="c2"))),
     "arguments before the name": ("chat", chat(more(A[:4], id="c1"), more(A[4:], name="tide"))),
     "a name that runs on": ("chat", chat(call(A, name="tide<|channel|>final"))),
+    "a finish reason on every chunk": (
+        "chat",
+        odd.stream(*(odd.chunk(one, "tool_calls") for one in (call(""), more(A[:4]), more(A[4:]))), "[DONE]"),
+    ),
     "the legacy field": ("chat", chat({"function_call": {"name": "tide", "arguments": A}}, finish="function_call")),
     "as text and as a call": ("chat", chat({"content": TAGGED}, call(A))),
     "a whole call with no id": ("chat", Raw(odd.completion(tool_calls=[{"name": "tide", "arguments": {"port": "A"}}]))),
@@ -47,6 +51,11 @@ CALLS = {
         odd.messages(odd.tool_use(0), odd.json_delta(0, A), odd.tool_use(1), odd.json_delta(1, A)),
     ),
     "a block with no id, from one": ("messages", odd.messages(odd.tool_use(1, id=None, input=A), odd.block_stop(1))),
+    "a block stopped too soon": (
+        "messages",
+        odd.messages(odd.tool_use(0), odd.json_delta(0, A[:4]), odd.block_stop(0), odd.json_delta(0, A[4:])),
+    ),
+    "nulls in later deltas": ("chat", chat(call(""), {"tool_calls": [more(A)["tool_calls"][0] | {"type": None}]})),
     "an item twice": ("responses", odd.responses(item_done(0, **CALLED), completed(CALLED, CALLED))),
     "an item with no ids": ("responses", odd.responses(completed(CALLED | {"id": None, "call_id": None}))),
     "arguments only when done": (
@@ -87,6 +96,13 @@ def test_parallel_calls_stay_apart(gateway, upstream, deltas):
         assert result.calls[0].id != result.calls[1].id
 
 
+@pytest.mark.parametrize("ending", [(), ("[DONE]",)])
+def test_a_call_with_no_arguments_may_share_its_chunk_with_the_finish_reason(gateway, upstream, ending):
+    serve(gateway, upstream, "chat", odd.stream(odd.chunk(call(""), "tool_calls"), *ending))
+    for _, result in results(gateway, tools=[TIDE]):
+        assert (result.calls, result.finish) == ([Call("tide")], "tool_calls")
+
+
 LOW = [odd.chunk({"content": "Low 🌊"}), odd.chunk({}, "stop")]
 TEXTS = {
     "the role in every chunk": ("chat", chat(*({"role": "assistant", "content": one} for one in ("Low ", "🌊")))),
@@ -100,6 +116,11 @@ TEXTS = {
     "a message started twice": ("messages", odd.messages(odd.MESSAGE_START, TEXT_BLOCK, odd.text_delta(0, "Low 🌊"))),
     "only deltas": ("messages", odd.stream(odd.text_delta(4, "Low 🌊"), odd.block_stop(9), {"type": "message_stop"})),
     "no parts": ("responses", odd.responses(added(0, **MESSAGE), odd.delta("output_text", "Low 🌊"), completed())),
+    "a new id at the end": ("responses", odd.responses(completed(said("Low 🌊"), id="resp_2"))),
+    "a bare final response": (
+        "responses",
+        odd.responses(completed(said("Low 🌊"))["response"] | {"type": "response.completed"}),
+    ),
     "only the final response": ("responses", odd.stream(completed(said("Low 🌊")))),
     "no role": (
         "gemini",

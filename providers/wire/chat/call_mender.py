@@ -41,6 +41,11 @@ class CallMender:
     def __bool__(self) -> bool:
         return self._count > 0
 
+    @property
+    def is_whole(self) -> bool:
+        """Whether the latest call has all of its arguments."""
+        return self._latest is None or self._latest.call.arguments.is_whole
+
     def mend(self, mender: Mender, delta: Json) -> list[Json]:
         """The deltas that stand for this one."""
         if delta.get("function") is None:
@@ -75,6 +80,14 @@ class CallMender:
             mender.drop(function, "name")
         mender.put(function, "arguments", passed)
         return [delta]
+
+    def passes(self, deltas: Any) -> tuple[int, str] | None:
+        """The index and the piece, if the deltas only continue a call's arguments and need no mending."""
+        (delta,) = deltas
+        index, function = delta["index"], delta["function"]
+        slot, piece = self._at[index], function["arguments"]
+        is_bare = len(delta) == 2 and len(function) == 1 and slot.index == index and type(piece) is str
+        return (index, piece) if is_bare and slot.call.arguments.passes(piece) else None
 
     def written(self, mender: Mender, written: ToolCall) -> list[Json]:
         slot = _Slot(mender.new_call(None, written.name, written=True), None)

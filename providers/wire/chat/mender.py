@@ -13,6 +13,7 @@ from providers.wire.markup import Markup, Piece, is_unmarked
 from providers.wire.mender import Asked, Mender
 
 CHUNK = "chat.completion.chunk"
+_GROWING = ("content", "reasoning_content", "reasoning", "tool_calls")
 _OTHER_COUNTS = {
     "prompt_tokens": ("input_tokens", "promptTokens", "inputTokens"),
     "completion_tokens": ("output_tokens", "completionTokens", "outputTokens"),
@@ -23,6 +24,11 @@ class _Choice:
     def __init__(self, index: int, markup: Markup, calls: CallMender) -> None:
         self.index, self.markup, self.calls = index, markup, calls
         self.has_role = self.has_text = False
+        self.early_reason: str | None = None  # a finish reason that came in the middle of a call
+
+
+# A chunk's id, its number of fields and its choice's, its delta, the field that grows, and the choice.
+_Steady = tuple[object, int, Json, str, _Choice]
 
 
 class ChatMender(Mender):
@@ -30,23 +36,32 @@ class ChatMender(Mender):
         super().__init__(decoder, asked)
         self._head: Json = {}
         self._choices: dict[int, _Choice] = {}
-        # Set while the first choice is in the middle of its text, and chunks like the last need no mending.
-        self._steady: tuple[object, int, Markup] | None = None
+        # Set after a chunk that needed no mending. One that differs from it only in its text needs none either.
+        self._steady: _Steady | None = None
 
     def feed(self, payload: Json) -> list[Json] | None:
         if steady := self._steady:
+            chunk_id, width, shape, field, state = steady
             try:
                 (choice,) = payload["choices"]
                 delta = choice["delta"]
-                text = delta["content"]
-                is_plain = len(delta) == 1 and not choice["index"] and choice.get("finish_reason") is None
-                is_plain = is_plain and payload["id"] == steady[0] and len(payload) + len(choice) == steady[1]
+                shape[field] = text = delta[field]
+                is_plain = delta == shape and not choice["index"] and choice.get("finish_reason") is None
+                is_plain = is_plain and payload["id"] == chunk_id and len(payload) + len(choice) == width
+                is_plain = is_plain and not (payload.get("usage") or choice.get("usage")) and "error" not in payload
+                piece = state.calls.passes(text) if is_plain and field == "tool_calls" else None
             except (LookupError, TypeError, ValueError):
-                is_plain = False
-            is_plain = is_plain and type(text) is str and not payload.get("usage") and "error" not in payload
-            if is_plain and steady[2].passes(text):
-                self.decoder.text(text)
+                is_plain, piece = False, None
+            if piece:
+                self.decoder.arguments(*piece)
                 return None
+            if is_plain and type(text) is str:
+                if field == "content" and state.markup.passes(text):
+                    self.decoder.text(text)
+                    return None
+                if field.startswith("reasoning"):
+                    self.decoder.reasoning(text)
+                    return None
         self._steady = None
         return super().feed(payload)
 
@@ -80,6 +95,9 @@ class ChatMender(Mender):
         if usage := payload.get("usage"):
             self._mend_usage(usage)
         self.emit(payload)
+        for choice in choices or ():
+            if self._choices[choice["index"]].early_reason:
+                self.put(choice, "finish_reason", None)
         if choices and not (self._changed or usage or self.decoder.ending or "x_groq" in payload):
             self._note_steady(payload, choices[0])
         return None
@@ -88,12 +106,15 @@ class ChatMender(Mender):
         for state in self._choices.values():
             delta: Json = {}
             self._end(state, delta)
-            if delta:
-                self.emit(self._head | {"choices": [{"index": state.index, "delta": delta, "finish_reason": None}]})
+            reason, state.early_reason = state.early_reason, None
+            if delta or reason:
+                self.emit(self._head | {"choices": [{"index": state.index, "delta": delta, "finish_reason": reason}]})
 
     def _note_steady(self, payload: Json, choice: Json) -> None:
-        if choice["index"] == 0 and choice["delta"].get("content") and "usage" not in choice:
-            self._steady = payload["id"], len(payload) + len(choice), self._choices[0].markup
+        delta = choice["delta"]
+        given = [name for name, value in delta.items() if value]
+        if choice["index"] == 0 and len(given) == 1 and given[0] in _GROWING and not choice.get("usage"):
+            self._steady = payload["id"], len(payload) + len(choice), dict(delta), given[0], self._choices[0]
 
     def _mend_head(self, payload: Json) -> None:
         if not self._head:
@@ -116,11 +137,11 @@ class ChatMender(Mender):
             whole = choice.get("message") or ({"content": choice["text"]} if choice.get("text") else {})
             self.put(choice, "delta", {} if state.has_text or state.calls else dict(whole))
             delta = choice["delta"]
-        if state.has_role:
-            self.drop(delta, "role")  # the SDK would join the repeats into one word
-        else:
+        if not state.has_role:
             self.put(delta, "role", "assistant")
             state.has_role = True
+        elif delta.get("role"):
+            self.drop(delta, "role")  # the SDK would join the repeats into one word
         if isinstance(delta.get("content"), list | dict):
             self._flatten(delta)
         if delta.get("function_call") and self.asked.has_tools and not delta.get("tool_calls"):
@@ -129,11 +150,19 @@ class ChatMender(Mender):
         if (reason := choice.get("finish_reason")) in (None, "", "null"):
             self.put(choice, "finish_reason", None)
         else:
-            self._end(state, delta, is_cut=REASONS.get(reason.lower()) == "length")
-            self._mend_reason(state, choice, reason)
+            self._finish(state, choice, reason)
+
+    def _finish(self, state: _Choice, choice: Json, reason: str) -> None:
+        is_cut = REASONS.get(reason.lower()) == "length"
+        # Some servers put a finish reason on every chunk of a call. The client gets it when the call is over.
+        is_early = choice["delta"].get("tool_calls") and not (is_cut or self.is_whole or state.calls.is_whole)
+        if not is_early:
+            self._end(state, choice["delta"], is_cut=is_cut)
+        self._mend_reason(state, choice, reason)
+        state.early_reason = choice["finish_reason"] if is_early else None
 
     def _state_of(self, choice: Json, delta: Json) -> _Choice:
-        index = int(choice.get("index") or 0)
+        index = given if type(given := choice.get("index")) is int else 0
         # Where one choice was asked for, some servers number their chunks, or give the calls a choice of their own.
         is_alternative = self.is_whole and self._choices and delta.get("content")
         if index not in self._choices and self.asked.choices == 1 and not is_alternative:
@@ -165,6 +194,8 @@ class ChatMender(Mender):
             for call in calls if isinstance(calls, list) else (calls,):
                 mended += state.calls.mend(self, call)
             self._put_calls(delta, mended)
+        elif calls == [] and not self.is_whole:  # clients take even an empty list for the end of the reasoning
+            self.drop(delta, "tool_calls")
 
     def _end(self, state: _Choice, delta: Json, *, is_cut: bool = False) -> None:
         calls = self._write(state, delta, self.split(state.markup, None))

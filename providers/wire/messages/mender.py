@@ -11,6 +11,8 @@ from providers.wire.markup import Piece, is_unmarked
 from providers.wire.mender import Asked, Call, Mender
 
 _BLOCK_OF = {"text_delta": "text", "thinking_delta": "thinking", "signature_delta": "thinking"}
+_DELTA_OF = {"text": "text_delta", "thinking": "thinking_delta", "tool_use": "input_json_delta"}
+_FIELDS = {"text_delta": "text", "thinking_delta": "thinking", "input_json_delta": "partial_json"}
 _EMPTY: dict[str, Json] = {"text": {"text": ""}, "thinking": {"thinking": "", "signature": ""}}
 _REASONS = {"stop": "end_turn", "tool_calls": "tool_use", "length": "max_tokens", "content_filter": "refusal"}
 _WRITTEN = object()  # the key of a block made of markup
@@ -33,18 +35,24 @@ class MessagesMender(Mender):
         self._open: dict[object, _Block] = {}  # by the upstream's index
         self._used: set[object] = set()
         self._latest: object = None
-        self._text_at: object = -1  # the index of the open text block, if upstream and client agree on it
+        self._steady_at: object = -1  # the index of the latest open block, if upstream and client agree on it
+        self._steady_kind = "text_delta"  # of its deltas
         self._count = 0
         self._tool_calls: list[Call] = []
         self._reason: str | None = None
         self._has_stopped = self._started_again = False
 
     def feed(self, payload: Json) -> list[Json] | None:
-        if payload.get("index") == self._text_at and (delta := payload.get("delta")):
-            is_text = delta.get("type") == "text_delta" and type(text := delta.get("text")) is str
-            if is_text and self._markup.passes(text):
-                self.decoder.text(text)
-                return None
+        if (index := payload.get("index")) == self._steady_at and (delta := payload.get("delta")):
+            kind = delta.get("type")
+            if kind == self._steady_kind and type(text := delta.get(_FIELDS[kind])) is str:
+                if kind == "text_delta":
+                    if self._markup.passes(text):
+                        self.decoder.text(text)
+                        return None
+                elif (call := self._open[index].call) is None or call.arguments.passes(text):
+                    self.decoder.feed(payload)
+                    return None
         return super().feed(payload)
 
     def is_plain(self, body: Json) -> bool:
@@ -70,7 +78,10 @@ class MessagesMender(Mender):
         elif kind == "content_block_start":
             self._start(key, payload)
         elif kind == "content_block_stop":
-            self._stop(key, payload)
+            call = self._open[key].call if key in self._open else None
+            # Some servers stop a call's block at a pause in its arguments. It then stays open until the message ends.
+            if not (call and call.arguments.has_begun and not call.arguments.is_whole):
+                self._stop(key, payload)
         elif kind == "message_delta":
             self._message_delta(payload)
         elif kind == "message_stop":
@@ -124,7 +135,8 @@ class MessagesMender(Mender):
         if text:
             self.put(given, "text", "")
         self._announce(block)
-        self._text_at = key if given["type"] == "text" and key == block.index else -1
+        self._steady_at = key if given["type"] in _DELTA_OF and key == block.index else -1
+        self._steady_kind = _DELTA_OF.get(given["type"], "text_delta")
         return self._delta(key, _delta("text_delta", "text", text)) if text else None
 
     def _announce(self, block: _Block) -> None:
@@ -179,7 +191,7 @@ class MessagesMender(Mender):
             return
         if key == self._latest:
             self._end_text()
-        block, self._text_at = self._open.pop(key), -1
+        block, self._steady_at = self._open.pop(key), -1
         if call := block.call:
             given = block.start["content_block"]["input"]
             has_deltas = call.arguments.has_begun

@@ -53,7 +53,7 @@ class Item:
         self._parts: dict[tuple[str, object], Part] = {}  # by their list and the upstream's position in it
         self._lengths = {"content": 0, "summary": 0}
         self._initial: Any = None  # the content or arguments that it was added with
-        self._call: Call | None = None
+        self.call: Call | None = None
         self._thought: Item | None = None  # made of this message's markup
         self._calls: list[ToolCall] = []  # likewise
 
@@ -68,13 +68,13 @@ class Item:
         if self.kind in GROWING:
             if not given.get("name"):
                 return  # it may come when the item is done
-            self._call = out.new_call(given.get("call_id"), str(given["name"]), written=self._written)
-            out.output_differs |= (given.get("call_id"), given["name"]) != (self._call.id, self._call.name)
-            out.put(given, "call_id", self._call.id)
-            out.put(given, "name", self._call.name)
+            self.call = out.new_call(given.get("call_id"), str(given["name"]), written=self._written)
+            out.output_differs |= (given.get("call_id"), given["name"]) != (self.call.id, self.call.name)
+            out.put(given, "call_id", self.call.id)
+            out.put(given, "name", self.call.name)
             self._initial = given.get(GROWING[self.kind].field)
             out.put(given, GROWING[self.kind].field, "")
-            if self._call.earlier:
+            if self.call.earlier:
                 return
         elif self.kind == "message":
             out.fill(given, role="assistant", content=[])
@@ -98,7 +98,7 @@ class Item:
         if self.final or not text:
             return None
         part = self._part(out, kind, event.get(GROWING[kind].position))
-        self._add(out, part, text if isinstance(text, str) or not self._call else to_text(text), event)
+        self._add(out, part, text if isinstance(text, str) or not self.call else to_text(text), event)
         return part
 
     def text_done(self, out: OutputMender, kind: str, event: Json) -> None:
@@ -138,17 +138,17 @@ class Item:
         name = GROWING[self.kind].field
         out.fill(given, **{key: self.given[key] for key in ("name", "call_id") if key in self.given})
         whole = given.get(name) or self._initial
-        early = self._parts.pop(("content", 0), None) if self._call is None else None
-        if self._call is None:
+        early = self._parts.pop(("content", 0), None) if self.call is None else None
+        if self.call is None:
             self.start(out, given | {"status": "in_progress"})
-        if self._call is None:
+        if self.call is None:
             raise BadGeneration("a tool call has no name")
         part = self._part(out, self.kind, 0)
         if early and early.received:
             self._add(out, part, "".join(early.received))
         self._end_text(out, part, whole)
-        out.put(given, "call_id", self._call.id)
-        out.put(given, "name", self._call.name)
+        out.put(given, "call_id", self.call.id)
+        out.put(given, "name", self.call.name)
         self._put_text(out, given, part)
 
     def _end_parts(self, out: OutputMender, given: Json) -> None:
@@ -196,8 +196,8 @@ class Item:
 
     def _add(self, out: OutputMender, part: Part, text: str, event: Json | None = None) -> None:
         pieces: list[Piece] = [Text(text)]
-        if self._call and self.kind == "function_call":
-            pieces = [Text(out.arguments(self._call, text))]
+        if self.call and self.kind == "function_call":
+            pieces = [Text(out.arguments(self.call, text))]
         elif self.kind in GROWING:  # the decoder does not see this yet
             out.decoder.size += len(text)
         elif part.kind == "output_text" and (markup := self._markup(out)) and not markup.passes(text):
@@ -237,17 +237,17 @@ class Item:
         received, whole = "".join(part.received), whole if isinstance(whole, str) else to_text(whole) if whole else ""
         if len(whole) > len(received) and whole.startswith(received):
             self._add(out, part, whole[len(received) :])
-        elif self._call and whole and self.kind == "function_call" and received.strip() == "{}" != whole.strip():
+        elif self.call and whole and self.kind == "function_call" and received.strip() == "{}" != whole.strip():
             self._add(out, part, whole)
-        if self.kind in GROWING and (self._call is None or (event and not part.received)):
+        if self.kind in GROWING and (self.call is None or (event and not part.received)):
             return  # its name or its arguments are still to come
         rest: list[Piece] = []
-        if self._call and self.kind == "function_call":
-            rest = [Text(out.last_arguments(self._call))]
+        if self.call and self.kind == "function_call":
+            rest = [Text(out.last_arguments(self.call))]
         elif part.kind == "output_text" and (markup := self._markup(out)):
             rest = out.split(markup, None)
-        if self._call and self._call.earlier:
-            if self._call.is_repeat() and self.kind == "function_call":
+        if self.call and self.call.earlier:
+            if self.call.is_repeat() and self.kind == "function_call":
                 out.output_differs = part.text_is_done = True
                 return
             self._announce(out)

@@ -4,12 +4,13 @@ A Responses stream says everything several times: in deltas, when a part is done
 final response. Servers leave out any of these, and clients go by any. So each is completed from the others.
 """
 
+import time
 from collections import Counter
 from typing import Any
 
 from providers.wire.decoder import Decoder
 from providers.wire.errors import Garbled
-from providers.wire.json import Json, dumps
+from providers.wire.json import Json, dumps, without
 from providers.wire.markup import is_unmarked
 from providers.wire.mender import Asked
 from providers.wire.responses.event_builder import GROWING, new_response
@@ -36,22 +37,27 @@ class ResponsesMender(OutputMender):
         self._payload: Json = {}  # the event being mended
         self._sequence = 0  # of the next event
         self._renumbering = self._has_ended = False
-        self._steady: tuple[object, object, object, Part] | None = None  # the place of the last plain text delta
+        # Set after a delta that needed no mending: its type, item, part and the field with the part's position.
+        self._steady: tuple[str, Item, Part, str] | None = None
 
     def feed(self, payload: Json) -> list[Json] | None:
-        if (steady := self._steady) and payload.get("type") == "response.output_text.delta":
+        if (steady := self._steady) and payload.get("type") == steady[0]:
+            _, item, part, position = steady
             try:
                 text, sequence = payload["delta"], payload["sequence_number"] + 1
-                is_plain = payload["item_id"] == steady[0] and payload["output_index"] == steady[1]
-                is_plain = is_plain and payload["content_index"] == steady[2] and type(text) is str
+                is_plain = payload["item_id"] == item.given["id"] and payload["output_index"] == item.index
+                is_plain = is_plain and payload.get(position, 0) == part.position and type(text) is str
             except (LookupError, TypeError):
                 is_plain = False
-            if is_plain and self.markup.passes(text):
+            is_text = part.kind == "output_text"
+            if is_plain and (
+                self.markup.passes(text) if is_text else not item.call or item.call.arguments.passes(text)
+            ):
                 self._sequence = sequence
-                steady[3].received.append(text)
-                if steady[3].sent is not None:
-                    steady[3].sent.append(text)
-                self.decoder.text(text)
+                part.received.append(text)
+                if part.sent is not None:
+                    part.sent.append(text)
+                self.decoder.text(text) if is_text else self.decoder.feed(payload)
                 return None
         self._steady, self._payload = None, payload
         if not self.is_whole and (kept := payload.get("item") or payload.get("part")):
@@ -83,6 +89,9 @@ class ResponsesMender(OutputMender):
             raise Garbled("an event's type is not a name")
         if payload.get("error") or not str(kind).startswith("response.") or kind == "response.error":
             return self.emit(payload)
+        if payload.get("object") == "response":  # some servers send the response in place of an event that holds it
+            response = without(payload, "type", "sequence_number")
+            payload = {"type": kind, "response": response}
         if isinstance(response, dict):
             return self._lifecycle(payload, response)
         self._open_response({})
@@ -106,8 +115,9 @@ class ResponsesMender(OutputMender):
         if step == "done":
             return item.text_done(self, kind, payload)
         part = item.delta(self, kind, payload)
-        if part and kind == "output_text" and not (self._changed or self._renumbering or item.is_commentary):
-            self._steady = item.given["id"], item.index, part.position, part
+        is_usual = not item.is_commentary and item.index is not None and kind != "custom_tool_call"
+        if part and is_usual and not (self._changed or self._renumbering):
+            self._steady = payload["type"], item, part, GROWING[kind].position
         return None
 
     def _item_event(self, payload: Json, given: Json, index: object) -> None:
@@ -157,7 +167,10 @@ class ResponsesMender(OutputMender):
                 return self.decoder.feed(payload)  # for its usage
             self._terminal(payload, response)
         known = self._response or {}
-        self.fill(response, id=known.get("id") or make_id("resp"), object="response", output=[])
+        self.put(response, "id", known.get("id") or response.get("id") or make_id("resp"))  # the SDK demands one id
+        self.fill(response, object="response", output=[], model=self.decoder.model)
+        if not self.is_whole:
+            self.fill(response, created_at=known.get("created_at") or int(time.time()))
         return self.emit(payload)
 
     def _open_response(self, given: Json) -> None:

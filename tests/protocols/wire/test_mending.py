@@ -133,7 +133,7 @@ def test_text_that_is_sent_whole_in_each_delta_arrives_once(upstream):
     st.randoms(use_true_random=True),
 )
 def test_arguments_arrive_once_however_they_are_split_or_repeated(upstream, value, chance):
-    text = json.dumps(expected := {"a": value})
+    text = json.dumps(expected := {"a": value, "b": "a long value, so that pieces come on the quick path"})
     pieces = cut(text, chance)
     for sent in (
         pieces,
