@@ -35,6 +35,7 @@ _SOME_NAME = re.compile(
 _IDENTIFIERS = re.compile(
     r"\b(sk|gsk|xai|pplx|hf|nvapi|csk|org|proj|acct)[-_][\w*.-]{8,}[\w*]|\buser[-_](?=\w*\d)\w{16,}|\bAIza[\w-]{20,}"
     r"|[\w-]*\*{3,}[\w-]*"  # a key, partly starred out
+    r"|(?<=:)\d{12}(?=:)|\bA[KS]IA[A-Z0-9]{16}\b|(?<=x-amz-security-token:)\S+"  # AWS quotes what it signed
     r"|(?<=projects/)[\w-]+|(?<=project_number:)\d+"
     r"|(?:(?<=team )|(?<=organization )|(?<=organization \()|(?<=account ))[0-9a-f-]{32,36}"
 )
@@ -68,6 +69,8 @@ def classify(status: int, headers: Mapping[str, str], payload: object, source: S
     objects = list(_error_objects(payload))
     values = [error[field] for error in objects for field in _CODE_FIELDS if field in error]
     codes = [value.lower() for value in values if isinstance(value, str)]
+    if kind := headers.get("x-amzn-errortype"):
+        codes.append(kind.partition(":")[0].lower())
     message = _message(payload, objects)
     sent, in_reply = Sent(source.sent, (source.model, source.url)), status == 200
     if in_reply:
@@ -188,7 +191,7 @@ def _message(payload: object, objects: list[Json]) -> str:
         return payload
     # OpenRouter's own message may be only "Provider returned error", with the cause in `raw`.
     raw = next((error["raw"] for error in objects if error.get("raw")), None)
-    for field in ("message", "error", "detail"):
+    for field in ("message", "Message", "error", "detail"):
         for error in objects:
             if (text := error.get(field)) and (field != "error" or isinstance(text, str)):
                 return ": ".join(part if isinstance(part, str) else to_text(part) for part in (text, raw) if part)

@@ -85,6 +85,25 @@ RULES = (
         "invalid_api_key authentication_error api_key_invalid unauthenticated account_deactivated",
         r"^(incorrect api key|invalid api key|api key (not valid|expired)|invalid x-api-key|authentication fails)",
     ),
+    # Bedrock's. Its exception's name comes in a header, or in a stream as the event's type.
+    _rule(
+        "authentication",
+        "unrecognizedclientexception invalidsignatureexception incompletesignatureexception expiredtokenexception",
+        r"^(the security token included in the request is|the request signature we calculated|signature expired"
+        r"|authentication failed: please make sure|bearer token has expired|invalid bearer token)",
+    ),
+    _rule("invalid_request", words=r"^you invoked an unsupported model or your request did not allow prompt caching"),
+    _rule(REFUSED, words=r"^user: arn:\S+ is not authorized to perform", statuses=(403,), shared=False),
+    _rule(
+        "invalid_model",
+        words=r"^(the provided model identifier is invalid|invocation of model id \S+ with on-demand throughput"
+        r"|the provided model doesn.t support on-demand|model use case details have not been submitted"
+        r"|this model version has reached the end of its life)",
+    ),
+    _rule((Blame.SERVER, Category.NOT_LOADED), "modelnotreadyexception"),
+    _rule("rate_limit", "throttlingexception servicequotaexceededexception"),
+    _rule((Blame.CHANCE, Category.INVALID_RESPONSE), words=r"^model produced invalid sequence as part of tooluse"),
+    _rule("unavailable", "modelerrorexception modelstreamerrorexception", shared=False),
     _rule("rate_limit", words=r"tokens per min|per minute|rate.limit", statuses=(429,)),
     _rule("invalid_request", "string_above_max_length array_above_max_length", r"string too long"),
     _rule(
@@ -92,7 +111,7 @@ RULES = (
         "context_length_exceeded exceed_context_size_error too_many_prompt_tokens model_context_window_exceeded",
         r"context (length|window|size|limit)|prompt (is )?too long|maximum (prompt|model) length|input is too long"
         r"|input token count .{0,30}exceeds|reduce the length of the messages|too many (input|prompt) tokens"
-        r"|exceeded model token limit",
+        r"|number of input tokens exceeds|exceeded model token limit",
     ),
     _rule(
         "authentication",
@@ -207,4 +226,9 @@ IMPLIED_STATUSES = {
     "request_too_large": 413,
     "resource_exhausted": 429,
     "too_many_requests": 429,
+    "validationexception": 400,
+    "accessdeniedexception": 403,
+    "modeltimeoutexception": 408,
+    "throttlingexception": 429,
+    "serviceunavailableexception": 503,
 }

@@ -15,15 +15,6 @@ MAX_MESSAGE_BYTES = 25 * 1024 * 1024  # AWS's limit for a payload is 24 MiB
 MAX_HEADER_BYTES = 8 * 1024
 _PRELUDE = struct.Struct(">III")
 _CHECKSUM_BYTES = 4
-# The status that each exception has when it is a reply by itself.
-_STATUSES = {
-    "validationexception": 400,
-    "accessdeniedexception": 403,
-    "modeltimeoutexception": 408,
-    "modelstreamerrorexception": 424,
-    "throttlingexception": 429,
-    "serviceunavailableexception": 503,
-}
 
 
 class EventStreamFramer:
@@ -100,4 +91,4 @@ def _read_headers(raw: bytes) -> tuple[bytes, tuple[str, str] | None]:
 def _error(code: str, message: str, payload: bytes) -> tuple[bytes, bytes]:
     given = parse_object(payload.decode(errors="replace")) or {}
     said = given.get("message") or given.get("Message") or given.get("originalMessage") or message or code
-    return b"error", dumps({"code": code, "message": said, "status_code": _STATUSES.get(code.lower(), 500)})
+    return b"error", dumps({"code": code, "message": said})

@@ -100,7 +100,7 @@ class FieldRepairs:
             return
         if isinstance(value, list):
             yield from self._for_list(field, text)
-        if field.name in REASONING or field.path == ("thinking", "type"):
+        if field.name in REASONING or field.path[-2:] == ("thinking", "type"):
             yield from self._for_reasoning(field, text, level)
         if (name := says.name_to_use(text)) and self._may_rename(field, name):
             yield Repair(edits=(Edit.of("rename", field, name),))
@@ -118,7 +118,7 @@ class FieldRepairs:
         elif (
             (field.name in REASONING and not isinstance(value, str))
             or level
-            or field.path == ("thinking", "type")
+            or field.path[-2:] == ("thinking", "type")
             or (field.name in TUNING and type(value) in (int, float) and not says.states_a_bound(text))
         ):
             yield self._dropped(field, text, is_lasting=False)

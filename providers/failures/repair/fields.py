@@ -24,7 +24,7 @@ LEVELS = tuple(EFFORT_BUDGETS)  # of reasoning effort, from none to the most
 TOKEN_LIMITS = _names("max_tokens max_completion_tokens max_output_tokens")
 BUDGETS = _names("thinking_budget budget_tokens")
 EFFORTS = _names("reasoning_effort effort thinking_level")
-REASONING = BUDGETS | EFFORTS | _names("thinking thinking_config reasoning enable_thinking")
+REASONING = BUDGETS | EFFORTS | _names("thinking thinking_config reasoning reasoning_config enable_thinking")
 STOPS = _names("stop stop_sequences")
 # An error may name these as bare words. Any other word must be quoted, or spelled as only a field is.
 TUNING = (
@@ -45,13 +45,14 @@ _ESSENTIAL = TOKEN_LIMITS | _names("""
     response_json_schema response_mime_type json_schema grammar structured_outputs guided_json guided_regex
     guided_choice guided_grammar modalities response_modalities audio speech_config image_config n candidate_count
     logprobs response_logprobs dimensions output_dimensionality requests previous_response_id conversation
-    cached_content inference_geo safety_settings guardrail_config moderation
+    cached_content inference_geo safety_settings guardrail_config moderation text_format
 """)
 # What a message is made of.
 _CONTENT = _names("""
     role type content text parts id name call_id tool_call_id tool_use_id tool_calls function function_call refusal
     function_response arguments input output source data url image_url images audio file file_id file_data file_url
     inline_data mime_type media_type format attachments is_error thinking signature encrypted_content summary
+    tool_use tool_result image video document bytes redacted_content
 """)
 _TOOL_EXTRAS = _names("strict cache_control eager_input_streaming defer_loading input_examples title annotations")
 # The keys inside these are the client's own, and no part of the protocol.
@@ -59,6 +60,7 @@ _OPAQUE = _names("""
     parameters parameters_json_schema input_schema schema response_schema response_json_schema args arguments response
     metadata labels logit_bias
 """)
+_BLOCK_LISTS = (("parts",), ("content",), ("system",))  # where an item with one field is that field
 _DEFAULTS: dict[str, object] = {
     "n": 1,
     "candidatecount": 1,
@@ -73,6 +75,7 @@ KNOWN = frozenset().union(
     *(TUNING, _ESSENTIAL, _CONTENT, _TOOL_EXTRAS, LEVELS),
     _names("""
     function_declarations parameters parameters_json_schema generation_config output_config
+    inference_config additional_model_request_fields tool_spec anthropic_beta
     include store user display detail status phase index encoding_format truncation
     reasoning.encrypted_content enabled disabled adaptive auto default true false null
     """),
@@ -146,7 +149,7 @@ def fields_of(body: Json) -> list[Field]:
                     if known is None or is_empty(known.value):
                         is_payload = bool(parent) and parent[-1] == EACH and holder.get("type") == name
                         found[path] = Field(
-                            path, value, is_payload or (parent[-2:-1] == ("parts",) and len(holder) == 1)
+                            path, value, is_payload or (parent[-2:-1] in _BLOCK_LISTS and len(holder) == 1)
                         )
                     if isinstance(value, dict):
                         below.setdefault(path, []).append(value)
@@ -170,6 +173,6 @@ def is_off(value: object) -> bool:
 
 
 def asks_for_reasoning(body: Json) -> bool:
-    config = body.get("generationConfig") or body.get("generation_config")
+    config = body.get("generationConfig") or body.get("generation_config") or body.get("additionalModelRequestFields")
     settings = (*body.items(), *(config.items() if isinstance(config, dict) else ()))
     return any(plain(name) in REASONING and not is_off(value) for name, value in settings)

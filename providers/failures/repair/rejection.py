@@ -105,10 +105,12 @@ class _Finder:
         for field in fields:
             path = tuple(filter(None, map(plain, field.path)))
             self._by_path[path] = field
+            if path[1:] and path[0] == "additionalmodelrequestfields":  # which the model sees at the top
+                self._by_path[path[1:]] = field
             self._by_name.setdefault(field.name, field)
             if field.is_setting:
                 self._by_name.setdefault("".join(path[-2:]), field)  # xAI calls reasoning.effort reasoningEffort
-            if not field.is_essential or field.path == ("thinking", "type"):
+            if not field.is_essential or field.path[-2:] == ("thinking", "type"):
                 for value in field.value[:20] if isinstance(field.value, list) else [field.value]:
                     if isinstance(value, str) and 0 < len(value) <= 60 and path[:1] not in (("messages",), ("input",)):
                         self._by_value.setdefault(plain(value), field)
@@ -170,4 +172,10 @@ def _is_marked(word: str, text: str, start: int) -> bool:
     is_spelled_as_name = not word.isalpha() or not (word[1:].islower() or word.isupper() or len(word) == 1)
     is_quoted = before[-1:] in tuple("'\"`‘“") and after[:1] in tuple("'\"`’”")  # noqa: RUF001
     is_label = after.startswith((":", "\n")) and word != "model"
-    return is_spelled_as_name or is_quoted or is_label or after.startswith(" param") or bool(_INTRODUCED.search(before))
+    return (
+        is_spelled_as_name
+        or is_quoted
+        or is_label
+        or after.startswith((" param", " field"))
+        or bool(_INTRODUCED.search(before))
+    )

@@ -4,6 +4,7 @@ import re
 
 from providers.failures.quotes import Sent
 from providers.failures.repair.edits import Edit
+from providers.failures.repair.fields import EACH
 from providers.failures.repair.rejection import words
 from providers.failures.repair.repairs import Repair
 from providers.failures.wordings import ROLE_ORDER
@@ -17,16 +18,26 @@ _AS_SYSTEM, _BRIDGE = _of_model("developer_role", "as_system"), _of_model("assis
 _LATE_AS_USER = _of_model("late_system", "as_user")
 _NO_STATE = Repair("drop_reasoning_state", True, scope="request")
 _NO_ENCRYPTED = Edit("drop_item", ("include",), given="reasoning.encrypted_content")
+_MARKED = ((), ("system", EACH), ("tools", EACH), ("messages", EACH, "content", EACH))
+_NO_CACHE_MARKS = tuple(Edit("drop", (*place, "cache_control")) for place in _MARKED)
+_NOT_STRICT = Edit("drop", ("toolConfig", "tools", EACH, "toolSpec", "strict"))
 
 # The first wording that fits counts, and its repairs are tried in order.
 _TABLE: dict[re.Pattern[str], list[Repair]] = {
     words(r"\A(?=[^\n]*\b(role|variant)\b)[^\n]*?\bdeveloper\b(?! instruction)"): [_AS_SYSTEM],
     words(r"system messages are not allowed"): [_of_model("developer_role", "for_system")],
-    words(r"system role not supported|support 'system'|developer instruction is not enabled"): [
+    words(r"system role not supported|support ('system'|system messages)|developer instruction is not enabled"): [
         _of_model("leading_system", "as_user"),
         _LATE_AS_USER,
     ],
-    words(r"role 'user' after role 'tool'"): [_BRIDGE],
+    words(r"role 'user' after role 'tool'|conversation blocks and tool result blocks cannot"): [_BRIDGE],
+    words(r"did not allow prompt caching|\bcachePoint\b"): [
+        Repair("cache_breakpoints", "drop"),
+        Repair(edits=_NO_CACHE_MARKS),
+    ],
+    words(r"support the outputConfig field|output_config.format: extra inputs"): [Repair("schema_in_prompt", True)],
+    words(r"support the strict field"): [Repair(edits=(_NOT_STRICT,))],
+    words(r"invalid beta flag"): [Repair(edits=(Edit("drop", ("anthropic_beta",)),), scope="request")],
     words(ROLE_ORDER): [_AS_SYSTEM, _of_model("merge_messages"), _LATE_AS_USER, _BRIDGE],
     words(r"tool call ids? .{0,200}length (of )?9"): [_of_model("tool_ids", "nine")],
     words(r"(tool_calls\[\d+\]\.id|tool_use\.id|tool_use_id|call_id).{0,80}(too long|should match pattern)"): [
@@ -41,6 +52,7 @@ _TABLE: dict[re.Pattern[str], list[Repair]] = {
     words(
         r"invalid .?(signature|data).? in .?(redacted_)?thinking|thought.?signature|encrypted.content",
         r"of type 'reasoning' was provided without|item with id 'rs_|thinking.{0,40} blocks .{0,80} cannot be modified",
+        r"messages cannot contain reasoning content|support the reasoningContent",
         r"previous.response|response with id .{0,200} not found",  # the stored history is then sent in its place
     ): [_NO_STATE],
 }
