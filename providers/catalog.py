@@ -167,7 +167,8 @@ _ENTRIES = (
         "Amazon Bedrock",
         "",
         (CONVERSE, MESSAGES),
-        {"tool_ids": "safe"},
+        # Bedrock separates reasoning itself. A tag that it leaves may be a stray one, before the answer.
+        {"tool_ids": "safe", "think_tags": "keep"},
         "aws",
         protocol_models={MESSAGES: "claude"},
         model_quirks=_BEDROCK_MODELS,

@@ -5,6 +5,7 @@
 Each reply goes through a real gateway. What it should cost is worked out from the recording, with none of our code.
 """
 
+import base64
 import gzip
 import json
 import math
@@ -16,6 +17,7 @@ from collections import Counter
 from contextlib import closing
 from pathlib import Path
 
+from botocore.eventstream import EventStreamBuffer
 from genai_prices import extract_usage
 from genai_prices.data_snapshot import get_snapshot
 
@@ -109,10 +111,38 @@ def cases(folder, counts):
                 counts["that genai-prices cannot price"] += 1
 
 
+def bedrock_cases(folder, counts):
+    with gzip.open(folder / "converse.jsonl.gz", "rt") as file:
+        for recording in map(json.loads, file):
+            if recording["status"] != 200:
+                counts["errors"] += 1
+                continue
+            if "body" in recording:
+                reply = json.loads(recording["body"])
+            else:
+                recording["body"], events = base64.b64decode(recording["body_base64"]), EventStreamBuffer()
+                events.add_data(recording["body"])
+                reply = json.loads(list(events)[-1].payload)
+            tier = reply.get("serviceTier", {}).get("type")
+            model = {"model": recording["model"]}
+            recording |= {"protocol": "converse", "host": "Bedrock", "content_type": None, "request": model}
+            try:
+                yield (
+                    recording,
+                    "bedrock",
+                    "listed",
+                    listed_cost(reply | model | {"service_tier": tier}, "aws", "converse"),
+                )
+            except (LookupError, ValueError):
+                counts["that genai-prices cannot price"] += 1
+
+
 def connection(name, provider, protocol, upstream):
     provider = "custom" if (provider, protocol) in NOT_IN_CATALOG else provider
     entry = {"name": name, "provider": provider, "protocol": protocol, "api_key": "made-up", "models": {}}
-    return entry | {"base_url": upstream.base_url(protocol)}
+    return (
+        entry | {"base_url": upstream.base_url(protocol)} | ({"region": "us-east-1"} if provider == "bedrock" else {})
+    )
 
 
 def logged_costs(priced):
@@ -129,14 +159,15 @@ def logged_costs(priced):
         with GatewayProcess(home, config | {"keys": [{"name": "costs", "secret": KEY}]}) as node:
             for recording, *_ in priced:
                 upstream.script(Raw(recording["body"], content_type=recording["content_type"]))
-                Client(recording["protocol"], node.url, KEY).post(f"r{recording['id']}")
+                client = "chat" if recording["protocol"] == "converse" else recording["protocol"]
+                Client(client, node.url, KEY).post(f"r{recording['id']}")
         with closing(sqlite3.connect(next(Path(home).glob("*.sqlite3")))) as database:
             return dict(database.execute("SELECT substr(model, 2), cost_usd FROM evidence_requestlog"))
 
 
 def main(folder):
     counts = Counter()
-    priced = list(cases(folder, counts))
+    priced = [*cases(folder, counts), *bedrock_cases(folder, counts)]
     logged = logged_costs(priced)
     for recording, _, source, expected in priced:
         cost = logged.get(recording["id"])

@@ -180,6 +180,8 @@ def test_a_model_that_enforces_no_schema_is_asked_in_the_prompt_and_its_fence_is
 
 @both_ways
 def test_think_tags_and_repeated_call_ids_are_mended(gateway, upstream, bedrock, stream):
+    upstream.script("<think> Low.")
+    assert gateway.client().say(f"a/{QWEN}", stream=stream).text == "<think> Low."
     bedrock(quirks={"think_tags": "read"})
     calls = [Call("tide", {"port": "A"}, id="same"), Call("tide", {"port": "B"}, id="same")]
     upstream.script(Reply("<think>Look it up.</think> One moment <", calls=calls))
@@ -236,7 +238,7 @@ def test_a_reply_is_priced_as_the_model_on_bedrock_that_was_called(gateway, upst
     ask(gateway, CLAUDE)
     ask(gateway, CLAUDE, "messages")
     regional = (1000 * 3.3 + 100 * 16.5 + 2000 * 0.33 + 400 * 4.125) / 1e6
-    assert [row.cost_usd for row in gateway.log()] == [pytest.approx(regional)] * 2
+    assert [row.cost_usd for row in gateway.log()] == pytest.approx([regional, regional])
 
 
 def test_tokens_are_counted_by_the_foundation_model(gateway, upstream):
