@@ -1,4 +1,4 @@
-"""What the attempt loop runs: a generation with its transcript, a request for embeddings, or a compaction."""
+"""What the attempt loop runs: a generation with its transcript, or a compaction. See `endpoint_job` too."""
 
 import re
 from abc import ABC, abstractmethod
@@ -14,12 +14,12 @@ from combos.checks.tool_choice import ToolChoiceCheck
 from combos.models import Combo
 from combos.overrides import read_overrides
 from providers import call
-from providers.attempt import ReplyCheck
+from providers.attempt import Attempt, ReplyCheck
 from providers.call import Call
 from providers.empty_turns import EMPTY_CHECK
 from providers.failures.failure import Blame, Failure
 from providers.upstream import Upstream
-from providers.wire.errors import Category, Problem, Unsupported
+from providers.wire.errors import Problem, Unsupported
 from providers.wire.json import Json, dumps, view
 from providers.wire.protocols import RESPONSES
 from providers.wire.quirks import Quirks
@@ -34,6 +34,7 @@ class Job(ABC):
     max_attempts: int
     stream = False
     may_reask = False
+    may_repair = True
     checks: Sequence[ReplyCheck] = ()
 
     @abstractmethod
@@ -48,6 +49,12 @@ class Job(ABC):
 
     def release(self) -> None:  # noqa: B027
         """Frees the request's body once an attempt is committed, since no other will be rendered."""
+
+    def is_priced(self, upstream: Upstream) -> bool:
+        return upstream.price is not None
+
+    def review(self, attempt: Attempt) -> None:  # noqa: B027
+        """May explain an attempt's failure anew, before health and the loop read it."""
 
     def marks_health(self, failure: Failure) -> bool:
         return True
@@ -108,28 +115,6 @@ class Generation(Job):
 
     def prompt_id(self) -> int:
         return hash(dumps(self.request.words()))
-
-
-class Embedding(Job):
-    def __init__(self, body: Json, settings: Combo, listed: tuple[Upstream, ...], adjusted: Sequence[str]) -> None:
-        self.body, self._adjusted = body, adjusted
-        self.max_attempts = settings.max_attempts or DEFAULT_ATTEMPTS
-        # The first listed, whatever its health: a caller's vectors must be comparable from one request to the next.
-        self._model = next((each.base_model for each in listed if not call.embedding_obstacle(each)), None)
-
-    def obstacle(self, upstream: Upstream) -> Problem | None:
-        if self._model is not None and upstream.base_model != self._model:
-            return Problem(Category.UNAVAILABLE, f"its vectors are not comparable with those of {self._model}")
-        return call.embedding_obstacle(upstream)
-
-    def render(self, upstream: Upstream, quirks: Quirks, number: int) -> Call:
-        rendered = call.embedding(self.body, upstream, quirks)
-        rendered.adjusted += self._adjusted
-        return rendered
-
-    def marks_health(self, failure: Failure) -> bool:
-        # A healthy chat model is "not found" at this endpoint, and must not be locked out for that.
-        return failure.blame is not Blame.NO_MODEL
 
 
 class Compaction(Job):

@@ -87,7 +87,7 @@ class AttemptLoop:
             self._causes[upstream.name] = repairs.cause(failure) if repairs else failure
             repair = None
             is_rejected = failure.blame is Blame.REQUEST or lacks_endpoint(upstream, attempt)
-            if is_rejected and self._attempts_left and not attempt.committed:
+            if is_rejected and self.job.may_repair and self._attempts_left and not attempt.committed:
                 repairs = repairs or self._repair_session(upstream, quirks)
                 # A mere guess does not get the last attempt, if another target could have it.
                 repair = repairs.next(call, failure, may_guess=self._attempts_left > self._queue.has_fallback())
@@ -156,6 +156,7 @@ class AttemptLoop:
         try:
             relay = self._relay_for(observation)
             await attempt.run(self.router.transport, self._timeouts(), self.job.checks, relay, self._lease)
+            self.job.review(attempt)
             if (failure := attempt.failure) is None or failure.blame is Blame.OUTPUT:
                 health.succeeded(observation)
             elif self.job.marks_health(failure) and not lacks_endpoint(upstream, attempt):

@@ -94,9 +94,11 @@ class Attempt:
         self._lease = lease
         await self._call_upstream(transport, timeouts, relay)
         while self.call.later_bodies and self.failure is None:
+            first = self.call.body
             self.call.body, *self.call.later_bodies = self.call.later_bodies
             left = replace(timeouts, whole=timeouts.whole - (time.monotonic() - self.started))
             await self._call_upstream(transport, left, relay)
+            self.call.body = first  # with which a repair compares its own
         for check in checks:
             if self.failure is None and (failure := await check.judge(self)):
                 self.fail(failure)
@@ -123,6 +125,8 @@ class Attempt:
                     self.on_headers(self, response.headers)
                 if call.convert:
                     return self._convert(await self._read_whole(response))
+                if call.reader:
+                    self.reader = call.reader(self.decoder, response.headers.get("content-type", ""))
                 await self._read(response, deadline, start, timeouts, relay)
             self._complete(assume_terminal=call.quirks.ends_without_terminal)
         except NoToken as error:
@@ -143,7 +147,7 @@ class Attempt:
         """Frees the request and the reply of an attempt that failed. What accounting reads is kept."""
         call, old = self.call, self.decoder
         call.body, call.translator, protocol = b"", None, call.upstream.account.protocol
-        call.later_bodies, call.convert = (), None
+        call.later_bodies, call.convert, call.reader = (), None, None
         self.decoder = protocol.decoder(old.issuer, old.model)
         self.decoder.id, self.decoder.usage, self.decoder.size = old.id, old.usage, old.size
         self.decoder.reported_usage, self.decoder.service_tier = old.reported_usage, old.service_tier
@@ -244,6 +248,8 @@ class Attempt:
                 raise UpstreamError(reply)
             converted, self.decoder.usage = self.call.convert(reply)
             self.decoder.reported_usage = (converted or reply).get("usage")
+            if self.call.rewrite and not self.call.later_bodies:
+                converted = self.call.rewrite(reply if converted is None else loads(dumps(converted)))
         except UNREADABLE:
             raise Garbled("the reply is not in the protocol's shape") from None
         if self.call.later_bodies:

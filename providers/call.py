@@ -1,7 +1,8 @@
-"""Renders a request for one upstream: a generation, embeddings, a token count or a compaction."""
+"""Renders a request for one upstream: a generation, a token count, a compaction, or a call to another endpoint."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 
 import httpx
 
@@ -10,8 +11,12 @@ from providers.failures.repair.edits import label
 from providers.failures.repair.repairs import RepairedQuirks
 from providers.failures.repair.schema_prompt import with_schema_in_prompt
 from providers.upstream import Account, Upstream
-from providers.wire.embeddings import in_batches
-from providers.wire.errors import Garbled, Problem, Unsupported
+from providers.wire.decoder import Decoder
+from providers.wire.endpoints.endpoint import Endpoint, Forwarded, Translated
+from providers.wire.endpoints.form import Form, write_form
+from providers.wire.endpoints.meter import Meter
+from providers.wire.endpoints.reader import EndpointReader
+from providers.wire.errors import Garbled, Problem
 from providers.wire.events import NO_USAGE, Usage, count
 from providers.wire.json import Json, dumps
 from providers.wire.mender import NOTHING_ASKED, Asked
@@ -19,7 +24,8 @@ from providers.wire.messages import json_prompt
 from providers.wire.protocol import ClientProtocol, Destination, Protocol
 from providers.wire.protocols import CLIENT_PROTOCOLS, RESPONSES
 from providers.wire.quirks import Quirks
-from providers.wire.request import Request
+from providers.wire.reader import ReplyReader
+from providers.wire.request import Request, with_field_quirks
 from providers.wire.responses.compaction import compaction_call
 from providers.wire.translator import Translator
 from providers.wire.written_calls import callable_tools
@@ -47,6 +53,9 @@ class Call:
     convert: Callable[[Json], tuple[Json | None, Usage]] | None = None  # as in `SideCall`
     asked: Asked = NOTHING_ASKED
     later_bodies: Sequence[bytes] = ()  # the other batches of an embeddings request, to be sent in turn
+    rewrite: Callable[[Json], Json] | None = None  # as in `Translation`
+    reader: Callable[[Decoder, str], ReplyReader] | None = None  # a forwarded endpoint's, given the content type
+    meter: Meter | None = None  # likewise
 
 
 def on_best_protocol(request: Request, upstream: Upstream, quirks: Quirks) -> Upstream:
@@ -101,18 +110,35 @@ def _asked(request: Request, sent: Json, destination: Destination, *, translated
     )
 
 
-def embedding_obstacle(upstream: Upstream) -> Unsupported | None:
-    protocol = upstream.account.protocol
-    return None if protocol.embeddings else Unsupported(f"the {protocol.name} protocol has no embeddings")
+def serving(endpoint: Endpoint, upstream: Upstream) -> Upstream | None:
+    """The upstream on the first of its protocols that has the endpoint."""
+    for each in (upstream, *upstream.alternatives):
+        protocol = each.account.protocol
+        if protocol.embeddings if isinstance(endpoint, Translated) else protocol.has_openai_endpoints:
+            return each
+    return None
 
 
-def embedding(body: Json, upstream: Upstream, quirks: Quirks) -> Call:
-    """The call for embeddings, to an upstream that has no `embedding_obstacle`."""
+def to_endpoint(endpoint: Endpoint, body: Json, meter: Meter | None, upstream: Upstream, quirks: Quirks) -> Call:
+    """The call to an endpoint that the upstream is `serving`."""
+    upstream = serving(endpoint, upstream) or upstream
     account, destination = upstream.account, _destination(upstream, quirks, stream=False)
-    batches = in_batches(account.protocol, body, destination)
-    first, *later = [each._replace(body=_repaired(each.body, account.protocol, destination)) for each in batches]
-    call = Call(upstream, quirks, account.url(first.path), account.headers, dumps(first.body), convert=first.convert)
-    call.adjusted, call.later_bodies = destination.adjusted, [dumps(each.body) for each in later]
+    if isinstance(endpoint, Translated):
+        batches, rewrite = endpoint.translate(account.protocol, body, destination)
+        first, *later = [dumps(_repaired(each.body, account.protocol, destination)) for each in batches]
+        call = Call(upstream, quirks, account.url(batches[0].path), account.headers, first, later_bodies=later)
+        call.convert, call.rewrite = batches[0].convert, rewrite
+    else:
+        assert isinstance(endpoint, Forwarded) and meter
+        sent, headers = with_field_quirks(body | {"model": upstream.model}, destination), account.headers
+        if isinstance(body, Form):
+            content_type, written = write_form(sent)
+            headers = headers | {"content-type": content_type}
+        else:
+            written = dumps(sent)
+        call = Call(upstream, quirks, account.url(endpoint.path), headers, written, meter=(meter := replace(meter)))
+        call.reader = partial(EndpointReader, endpoint, body, meter, account.protocol)
+    call.adjusted = destination.adjusted
     return call
 
 

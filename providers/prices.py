@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from providers.targets import MAX_MODEL_NAME
 from providers.wire.billing import Billing, Context, Units
+from providers.wire.endpoints.meter import Unit
 from providers.wire.events import Usage
 
 if TYPE_CHECKING:
@@ -21,6 +22,11 @@ if TYPE_CHECKING:
 
 Rates = tuple[float | None, float | None, float | None, float | None]  # input, output, cache read, cache write
 _PLAIN_RATES = ("input_mtok", "output_mtok", "cache_read_mtok", "cache_write_mtok")
+# For each unit, the list's rates that may price it, and how many units such a rate is for.
+_UNIT_RATES = {
+    Unit.MINUTE: (("input_audio_hours", "audio_hours"), 60),
+    Unit.THOUSAND_CHARACTERS: (("input_mchars",), 1000),
+}
 _IN_EVERY_REPLY = frozenset({"requests_kcount", "output_reasoning_mtok"})
 # genai-prices refuses to guess how much of a cache was audio, say. Unless the reply tells, none of it was.
 _NO_CACHED_MEDIA = {f"cache_{modality}_read_tokens": 0 for modality in ("audio", "image", "video")}
@@ -77,6 +83,11 @@ class Price:
                 return card.cost_by_library(usage, units or {})
         return card.plain_cost(usage)
 
+    @property
+    def rates(self) -> dict[str, float]:
+        """The rates now in force for a short prompt, by genai-prices' names."""
+        return _card(self, (), int(time.time() // 60)).base_rates
+
     def most(self, input_tokens: int, output_tokens: int, context: Context = ()) -> float:
         """What that many tokens cost if each is of the dearest kind, whether or not the context is granted."""
         minute = int(time.time() // 60)
@@ -92,6 +103,20 @@ class Pricing:
     model: str
     # The list in which to find a model that the reply names. None if the operator has said which rates apply.
     price_provider: str | None
+    unit_price: float | None = None  # the operator's
+
+    def per_unit(self, unit: Unit) -> float | None:
+        """The price of one unit, for a model that is priced by those and not by tokens."""
+        if self.unit_price is not None or self.price is None or unit not in _UNIT_RATES:
+            return self.unit_price
+        (names, size), rates = _UNIT_RATES[unit], self.price.rates
+        return next((rates[name] / size for name in names if name in rates), None)
+
+    def covers(self, unit: Unit) -> bool:
+        """Whether work in this unit has a price. An entry with no rates at all is that of a free model."""
+        if self.per_unit(unit) is not None:
+            return True
+        return self.price is not None and (not (rates := self.price.rates) or not rates.keys().isdisjoint(_PLAIN_RATES))
 
     def of_other(self, model: str) -> Price | None:
         """The listed price of another of the provider's models."""
@@ -137,6 +162,7 @@ class _RateCard:
 
     def __init__(self, rates: dict[str, Any]) -> None:
         self._rates = rates
+        self.base_rates = {name: _at_tier(rate, -1) for name, rate in rates.items()}
         self.needs_library = not _IN_EVERY_REPLY.isdisjoint(rates)
         starts = {tier.start for rate in rates.values() for tier in getattr(rate, "tiers", ())}
         self._tiers = [self._tier(start) for start in sorted({-1, *starts}, reverse=True)]

@@ -1,5 +1,6 @@
 """The DRF views of the inference endpoints. Nothing here touches the database or leaves the event loop."""
 
+from collections.abc import Awaitable
 from typing import Any
 
 from rest_framework.exceptions import APIException
@@ -9,9 +10,12 @@ from combos.routes import Route
 from gateway.edge.access import RequestRateThrottle, key_of
 from gateway.edge.base import AsyncAPIView, problem_of
 from gateway.edge.body import parse_body
+from gateway.edge.form import is_form, parse_form
 from gateway.pipeline.exchange import Exchange, Incoming
 from gateway.pipeline.reply import Reply
 from providers.buffers import Lease
+from providers.wire.endpoints.endpoint import Endpoint
+from providers.wire.endpoints.table import EMBEDDINGS
 from providers.wire.errors import Category, Problem
 from providers.wire.gemini import JsonArrayWriter
 from providers.wire.json import Json, Shape, view
@@ -44,6 +48,9 @@ class InferenceView(AsyncAPIView):
     async def answer(self, exchange: Exchange, incoming: Incoming, route: Route) -> Reply:
         raise NotImplementedError
 
+    def parse(self, raw: bytes, lease: Lease, adjusted: list[str]) -> Awaitable[Json]:
+        return parse_body(raw, lease, adjusted)
+
     async def _check_and_answer(self, request: Request, exchange: Exchange, model: str | None) -> Reply:
         try:
             if throttled_first := self.http.may_be_large:
@@ -61,7 +68,7 @@ class InferenceView(AsyncAPIView):
         """Reads the body. Gemini gives the model and whether to stream in the path, and the others in the body."""
         raw = await self.http.read_body(lease)
         adjusted: list[str] = []
-        body, stream = await parse_body(raw, lease, adjusted), self.stream
+        body, stream = await self.parse(raw, lease, adjusted), self.stream
         if model is None:
             if self.http.deployment:
                 body["model"] = self.http.deployment
@@ -114,11 +121,24 @@ class Compact(InferenceView):
         return await exchange.compact(incoming, route)
 
 
-class Embed(InferenceView):
-    endpoint = "embeddings"
+class CallEndpoint(InferenceView):
+    """Serves one row of the table of endpoints."""
+
+    row: Endpoint = EMBEDDINGS
 
     async def answer(self, exchange: Exchange, incoming: Incoming, route: Route) -> Reply:
-        return await exchange.embed(incoming, route)
+        return await exchange.call(self.row, incoming, route)
+
+    async def parse(self, raw: bytes, lease: Lease, adjusted: list[str]) -> Json:
+        if self.row.takes_form and is_form(content_type := self.http.headers.get("content-type", "")):
+            body = parse_form(raw, content_type)
+            if "stream" in body:
+                body["stream"] = str(body["stream"]).lower() in ("true", "1")
+            return body
+        body = await super().parse(raw, lease, adjusted)
+        if self.row.default_model:
+            body.setdefault("model", self.row.default_model)
+        return body
 
 
 class Models(AsyncAPIView):

@@ -6,7 +6,9 @@ from typing import NamedTuple
 from gateway.limits.scopes import Allowance
 from providers.call import Call
 from providers.prices import Price
+from providers.upstream import Upstream
 from providers.wire.bounds import Bounds, read_bounds
+from providers.wire.endpoints.meter import Meter
 
 LONGEST_REPLY = 128_000  # tokens, where neither the request nor the model's profile says
 LARGEST_WINDOW = 1_000_000  # where neither the profile nor the price list says
@@ -51,6 +53,8 @@ class Demand:
 
     def _most_usd(self, call: Call) -> float:
         """The most that a call could cost. It goes by what is sent, since quirks, repairs and reasks change that."""
+        if call.meter:
+            return _most_metered_usd(call.meter, call.upstream)
         upstream, bounds = call.upstream, read_bounds(call.body)
         if upstream.price is None or len(bounds.other_models) > MAX_OTHER_MODELS:
             return _MAX_RESERVED_USD
@@ -71,3 +75,14 @@ class Demand:
             prompt *= TOOL_WINDOWS
         reply = min(bounds.max_output_tokens or longest or LONGEST_REPLY, longest or window)
         return price.most(prompt, min(reply * bounds.choices, _MAX_TOKENS), bounds.context)
+
+
+def _most_metered_usd(meter: Meter, upstream: Upstream) -> float:
+    if (rate := upstream.pricing.per_unit(meter.unit)) is not None:
+        return rate * meter.most_quantity
+    if upstream.price is None:
+        return _MAX_RESERVED_USD
+    each = meter.most_output_tokens
+    if each is None:
+        each = upstream.max_output_tokens or upstream.context_window or LONGEST_REPLY
+    return upstream.price.most(min(meter.most_input_tokens, _MAX_TOKENS), min(each * meter.outputs, _MAX_TOKENS))

@@ -7,7 +7,8 @@ from msgspec.structs import replace
 
 from providers.attempt import Attempt, Verdict
 from providers.failures.failure import Blame
-from providers.wire.billing import read_billing
+from providers.wire.billing import Billing, read_billing
+from providers.wire.endpoints.meter import Meter
 from providers.wire.estimate import BYTES_PER_TOKEN
 from providers.wire.events import NO_USAGE, Usage
 
@@ -25,16 +26,28 @@ def charge_for(attempt: Attempt, input_tokens: int) -> Charge:
     billing = read_billing(decoder.reported_usage, decoder.service_tier)
     if not usage.known:
         return Charge(usage, billing.stated_usd or 0.0, estimated)
+    if (meter := attempt.call.meter) and billing.stated_usd is None:
+        return _metered(attempt, meter, usage, estimated)
     usd = attempt.call.upstream.pricing.cost(usage, billing, decoder.model)
     for step in billing.steps:
         usage += step.usage
     return Charge(usage, usd, estimated)
 
 
+def _metered(attempt: Attempt, meter: Meter, usage: Usage, estimated: bool) -> Charge:
+    pricing, decoder = attempt.call.upstream.pricing, attempt.decoder
+    if (rate := pricing.per_unit(meter.unit)) is not None:
+        return Charge(usage, rate * meter.billed_quantity(decoder.size), estimated)
+    billing = Billing(units=meter.media_tokens(usage, decoder.reported_usage))
+    return Charge(usage, pricing.cost(usage, billing) if pricing.covers(meter.unit) else None, estimated)
+
+
 def _usage(attempt: Attempt, input_tokens: int) -> tuple[Usage, bool]:
     """An attempt's usage, and whether it is an estimate. It is one if the upstream did work and reported none."""
     decoder, failure = attempt.decoder, attempt.failure
-    usage = decoder.usage
+    usage, meter = decoder.usage, attempt.call.meter
+    if meter and meter.output_tokens == 0 and usage.known:  # a reranker reports no output
+        usage = replace(usage, output=usage.output or 0)
     if decoder.size and not (usage.all_input or usage.all_output):
         # Some self-hosted servers write zeros for want of a count. A provider in the price list bills what it reports.
         price = attempt.call.upstream.price
@@ -46,5 +59,7 @@ def _usage(attempt: Attempt, input_tokens: int) -> tuple[Usage, bool]:
     if not (finished or abandoned or decoder.size or usage.known):
         return usage, False
     unreported = max(math.ceil(decoder.size / BYTES_PER_TOKEN) - usage.all_output, 0)
+    if meter and meter.output_tokens is not None:  # the size of an image or of audio says nothing of its tokens
+        unreported = 0 if usage.output else meter.output_tokens
     given = input_tokens if usage.input is None else usage.input
     return replace(usage, input=given, output=(usage.output or 0) + unreported), True

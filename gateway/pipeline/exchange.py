@@ -5,7 +5,8 @@ import logging
 from collections.abc import Awaitable, Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from combos.job import Compaction, Embedding, Generation, Job
+from combos.endpoint_job import EndpointJob
+from combos.job import Compaction, Generation, Job
 from combos.loop import AttemptLoop
 from combos.outcome import Outcome
 from combos.plan import Need
@@ -18,7 +19,7 @@ from gateway.pipeline.affinity import SessionAffinity
 from gateway.pipeline.reasoning_cache import ReasoningCache
 from gateway.pipeline.reply import Reply, attempt_headers, new_request_id
 from gateway.pipeline.stored_conversation import StoredConversation
-from gateway.pipeline.stream import Sink, Stream
+from gateway.pipeline.stream import AudioStream, Sink, Stream
 from gateway.runtime.node import Node
 from gateway.runtime.snapshot import Key
 from providers.attempt import Attempt, Timeouts
@@ -27,9 +28,11 @@ from providers.call import FORWARDED_HEADERS, count_reply, obstacle, token_count
 from providers.failures.quotes import traceback_without_values
 from providers.targets import MAX_TARGET_NAME
 from providers.upstream import Upstream
-from providers.wire.errors import Category, InvalidRequest, Problem
+from providers.wire.endpoints.endpoint import Endpoint, Forwarded
+from providers.wire.endpoints.reader import RelayWriter
+from providers.wire.errors import Category, Problem
 from providers.wire.estimate import estimate_tokens
-from providers.wire.json import Json, dumps
+from providers.wire.json import Json, dumps, view
 from providers.wire.protocol import ClientProtocol, Outline, StreamWriter
 from providers.wire.protocols import RESPONSES
 from providers.wire.request import Request
@@ -54,7 +57,7 @@ class Incoming:
 class Exchange:
     """One client request and its reply.
 
-    Give `run` a coroutine that calls `resolve`, and then `generate`, `embed`, `count_tokens` or `compact`.
+    Give `run` a coroutine that calls `resolve`, and then `generate`, `call`, `count_tokens` or `compact`.
     Afterwards `outcome` has the attempts, and `record` is the row for the log.
     """
 
@@ -119,16 +122,22 @@ class Exchange:
             return await self._deduplicate(identity, lambda: self._generate(request, route, options))
         incoming.raw = b""
         if request.stream:
-            writer = (stream_writer or self.protocol.stream_writer)(incoming.model, request.outline)
-            self._stream = Stream(self.sink, writer, self.outcome, self.record.request_id)
+            self._open_stream((stream_writer or self.protocol.stream_writer)(incoming.model, request.outline))
         return await self._generate(request, route, options)
 
-    async def embed(self, incoming: Incoming, route: Route) -> Reply:
-        if not isinstance(given := incoming.body.get("input"), str | list) or not given:
-            raise InvalidRequest("`input` must be a string or a list, and not empty.")
-        job = Embedding(incoming.body, route.settings, route.upstreams, incoming.adjusted)
-        attempt = await self._answer(route, job, Need(job.obstacle, max_output_tokens=0))
-        return Reply.whole(attempt, len(self.outcome.attempts))
+    async def call(self, endpoint: Endpoint, incoming: Incoming, route: Route) -> Reply:
+        """Answers a request to an endpoint other than a conversation's."""
+        body, meter, incoming.raw = incoming.body, None, b""
+        view(body, endpoint.shape)
+        if isinstance(endpoint, Forwarded):
+            # Finding the length of a recording may mean reading all of it.
+            meter = await asyncio.to_thread(endpoint.measure, body) if endpoint.takes_form else endpoint.measure(body)
+            self._accounting.input_tokens, self.record.stream = meter.input_tokens, endpoint.wants_events(body)
+            if self.record.stream or endpoint.gives_audio:
+                self._open_stream(RelayWriter(endpoint, body), Stream if self.record.stream else AudioStream)
+        job = EndpointJob(endpoint, body, meter, route, incoming.adjusted)
+        need = Need(job.obstacle, max_output_tokens=meter.output_tokens if meter else 0)
+        return self._reply(await self._answer(route, job, need))
 
     async def count_tokens(self, incoming: Incoming, route: Route) -> Reply:
         """Asks the first target for a count, and estimates it if that fails. There is no fallback and no hold."""
@@ -153,8 +162,13 @@ class Exchange:
 
     async def compact(self, incoming: Incoming, route: Route) -> Reply:
         job = Compaction(await self._read_unanswered(incoming), route.settings)
-        attempt = await self._answer(route, job, Need(self._with_history(job.obstacle)))
-        return Reply.whole(attempt, len(self.outcome.attempts))
+        return self._reply(await self._answer(route, job, Need(self._with_history(job.obstacle))))
+
+    def _open_stream(self, writer: StreamWriter, kind: type[Stream] = Stream) -> None:
+        self._stream = kind(self.sink, writer, self.outcome, self.record.request_id)
+
+    def _reply(self, attempt: Attempt) -> Reply:
+        return self._stream.finish(attempt) if self._stream else Reply.whole(attempt, len(self.outcome.attempts))
 
     async def _read_unanswered(self, incoming: Incoming) -> Request:
         """Reads a conversation that no model is to answer, and that may therefore end with any turn."""
@@ -210,7 +224,7 @@ class Exchange:
         need.key, need.input_tokens = self.key.name, self._accounting.input_tokens
         if self.key.has_budget:
             obstacle = need.obstacle
-            need.obstacle = lambda upstream: obstacle(upstream) or _unpriced(upstream)
+            need.obstacle = lambda upstream: obstacle(upstream) or _unpriced(job, upstream)
         self.outcome.plan = router.plan(route, need)
         gate = self._accounting.gate_for(Demand(need.input_tokens, need.max_output_tokens, choices))
         loop = AttemptLoop(router, route.settings, job, self.outcome, self.key.name, self.lease, gate)
@@ -262,7 +276,7 @@ def as_problem(error: Exception) -> Problem:
     return Problem(Category.GATEWAY_ERROR, "The gateway failed on this request. Its log has the cause.")
 
 
-def _unpriced(upstream: Upstream) -> Problem | None:
-    if upstream.price is None:
+def _unpriced(job: Job, upstream: Upstream) -> Problem | None:
+    if not job.is_priced(upstream):
         return Problem(Category.MODEL_NOT_ALLOWED, "its price is unknown, and this key has a budget")
     return None

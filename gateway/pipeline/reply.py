@@ -30,7 +30,9 @@ class Reply:
 
     @classmethod
     def whole(cls, attempt: Attempt, attempts: int) -> "Reply":
-        return cls(200, [JSON, *attempt_headers(attempt, attempts)], attempt.reader.body or b"")
+        reader = attempt.reader
+        headers = [(b"content-type", reader.media_type.encode()), *attempt_headers(attempt, attempts)]
+        return cls(200, headers, reader.body or b"")
 
     @classmethod
     def error(cls, problem: Problem, protocol: ClientProtocol) -> "Reply":

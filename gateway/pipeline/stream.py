@@ -30,6 +30,8 @@ class Sink(Protocol):
 
 
 class Stream:
+    _escaped = staticmethod(escape_line_breaks)
+
     def __init__(self, sink: Sink, writer: StreamWriter, outcome: Outcome, request_id: str) -> None:
         self.writer = writer
         self._sink, self._outcome, self._request_id = sink, outcome, request_id
@@ -52,14 +54,14 @@ class Stream:
         return self._last(self.writer.fail(problem))
 
     def _last(self, data: bytes) -> Reply:
-        return Reply(200, [] if self._sink.started else self._headers(), escape_line_breaks(data))
+        return Reply(200, [] if self._sink.started else self._headers(), self._escaped(data))
 
     def _send(self, frames: list[Frame]) -> Awaitable[None]:
         return self._write(self.writer.write(frames))
 
     def _write(self, data: bytes) -> Awaitable[None]:
         self._last_write = self._loop.time()
-        data = escape_line_breaks(data)
+        data = self._escaped(data)
         return self._sink.write(data) if self._sink.started else self._start_with(data)
 
     async def _start_with(self, data: bytes) -> None:
@@ -81,3 +83,21 @@ class Stream:
     async def _keep_alive(self) -> None:
         await self._write(self.writer.keepalive())
         self._check()
+
+
+class AudioStream(Stream):
+    """A stream of audio, which has no place for a keep-alive or an error. A failure breaks the connection instead."""
+
+    _escaped = staticmethod(lambda stream: stream)
+
+    def fail(self, problem: Problem) -> Reply:
+        self._sink.drop()
+        return Reply(200, [], b"")
+
+    def _headers(self) -> Headers:
+        assert self._outcome.winner
+        self.writer.media_type = self._outcome.winner.reader.media_type
+        return super()._headers()
+
+    def _check(self) -> None:
+        pass

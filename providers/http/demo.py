@@ -18,13 +18,13 @@ class DemoTransport(httpx.AsyncBaseTransport):
     async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
         if request.method == "GET":
             return httpx.Response(200, content=dumps(model_list(MODELS)))
+        if not request.url.path.endswith("/chat/completions"):
+            return _error(400, "The demo answers conversations only.")
         body = loads(await request.aread())
         if body["model"] == "down":
             return _error(503, "This demo model is always down, to show a fallback.")
         if body["model"] != "echo":
             return _error(404, f"The demo has no such model. It has {' and '.join(MODELS)}.")
-        if "messages" not in body:
-            return _error(400, "The demo answers conversations only.")
         chunks = _echo(body["messages"])
         if body.get("stream"):
             return httpx.Response(200, content=b"".join(b"data: %b\n\n" % dumps(chunk) for chunk in chunks))

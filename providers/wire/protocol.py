@@ -245,6 +245,7 @@ class Protocol:
     token_count: TokenCount | None = None
     embeddings: Callable[[Json, Destination], SideCall] | None = None  # from a request in OpenAI's form
     max_embedding_inputs: int = 0  # in one call, if the protocol itself has a limit
+    has_openai_endpoints: bool = False  # its servers may have the forwarded ones of `endpoints/table.py`
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

@@ -28,6 +28,8 @@ UNREADABLE = (msgspec.DecodeError, RecursionError, LookupError, TypeError, Attri
 class ReplyReader:
     """Reads one reply. Raises Garbled, UpstreamError, or Unsupported if the client's protocol cannot carry it."""
 
+    media_type = "application/json"  # of `body`
+
     def __init__(
         self, protocol: Protocol, decoder: Decoder, translator: Translator | None, asked: Asked = NOTHING_ASKED
     ) -> None:

@@ -12,6 +12,7 @@ from unfold.contrib.filters.admin import DropdownFilter, TextFilter
 
 from combos.names import is_pattern
 from evidence.models import DailyUsage
+from providers.wire.endpoints.table import ENDPOINTS
 from providers.wire.errors import Category
 from providers.wire.protocols import CLIENT_PROTOCOLS
 
@@ -86,10 +87,8 @@ class EndpointFilter(_ConditionFilter):
     title = parameter_name = "endpoint"
 
     def conditions(self) -> dict[str, tuple[str, Q]]:
-        return {
-            name: (name, Q(endpoint=name))
-            for name in (*(each.name for each in CLIENT_PROTOCOLS), "embeddings", "count_tokens", "compact")
-        }
+        names = [*(each.name for each in CLIENT_PROTOCOLS), *(row.name for row in ENDPOINTS), "count_tokens", "compact"]
+        return {name: (name, Q(endpoint=name)) for name in names}
 
 
 class DaysFilter(_ConditionFilter):

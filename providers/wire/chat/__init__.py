@@ -31,6 +31,7 @@ CHAT = ClientProtocol(
     path_pattern="chat/completions",
     forwarded_headers=("openai-beta",),
     embeddings=embeddings.embeddings,
+    has_openai_endpoints=True,
     forward=patch.forward,
     write_request=request_out.write_request,
     carries=request_out.carries,

@@ -34,6 +34,7 @@ RESPONSES = ClientProtocol(
     forwarded_headers=("openai-beta",),
     token_count=counting_at("/responses/input_tokens", object="response.input_tokens"),
     embeddings=embeddings,
+    has_openai_endpoints=True,
     forward=patch.forward,
     write_request=request_out.write_request,
     carries=request_out.carries,

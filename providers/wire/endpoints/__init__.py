@@ -1,0 +1,1 @@
+"""The endpoints other than conversations: embeddings, completions, images, audio, moderations and rerank."""

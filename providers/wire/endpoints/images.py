@@ -1,0 +1,71 @@
+"""Generations and edits of images."""
+
+from collections.abc import Callable
+
+from providers.wire.endpoints.endpoint import Events, Progress
+from providers.wire.endpoints.form import values_of
+from providers.wire.endpoints.meter import Meter, Unit
+from providers.wire.errors import BadGeneration, InvalidRequest
+from providers.wire.estimate import BYTES_PER_TOKEN, TOKENS_PER_ATTACHMENT
+from providers.wire.json import Json, Shape, without
+
+MAX_IMAGES = 100
+_USUAL_TOKENS, _MOST_TOKENS = 4160, 32_000  # of one image; the first is gpt-image-1's square at high quality
+_GIVEN = ("image", "image[]", "images", "mask")
+
+
+class ImageRequest(Shape):
+    prompt: str
+    n: int | str | None = None  # a form has only text
+
+
+def measure(body: Json) -> Meter:
+    wanted, given = _wanted(body), sum(len(values_of(body.get(name))) for name in _GIVEN)
+    prompt = len(body["prompt"].encode())
+    return Meter(
+        input_tokens=prompt // BYTES_PER_TOKEN + 1 + given * TOKENS_PER_ATTACHMENT,
+        most_input_tokens=prompt + given * _MOST_TOKENS,
+        output_tokens=wanted * _USUAL_TOKENS,
+        most_output_tokens=_MOST_TOKENS,
+        outputs=wanted,
+        unit=Unit.IMAGE,
+        quantity=wanted,
+        most_quantity=wanted,
+    )
+
+
+def check(reply: Json, settings: Json) -> int:
+    if not reply["data"] or not all(map(_size, reply["data"])):
+        raise BadGeneration("the reply holds no image")
+    return 0
+
+
+def events(kind: str) -> Events:
+    """`kind` is what the events' types begin with."""
+    return Events(_read_event, _unfolding(f"{kind}.completed"), _wanted, are_named=True)
+
+
+def _read_event(event: Json, settings: Json) -> Progress:
+    is_last = event.get("type", "").endswith(".completed")
+    if is_last and not _size(event):
+        raise BadGeneration("the reply holds no image")
+    return Progress(_size(event), is_last)
+
+
+def _unfolding(kind: str) -> Callable[[Json], list[Json]]:
+    def unfold(reply: Json) -> list[Json]:
+        shared = without(reply, "data", "created") | {"type": kind, "created_at": reply.get("created")}
+        return [shared | image for image in reply["data"]]
+
+    return unfold
+
+
+def _size(image: Json) -> int:
+    return len(image.get("b64_json") or image.get("url") or image.get("svg") or "")
+
+
+def _wanted(body: Json) -> int:
+    given = "1" if body.get("n") in (None, "") else str(body["n"])
+    if not (given.isdecimal() and len(given) < 9 and 0 < int(given) <= MAX_IMAGES):
+        raise InvalidRequest(f"`n` must be a whole number from 1 to {MAX_IMAGES}.")
+    return int(given)
