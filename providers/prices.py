@@ -127,7 +127,8 @@ class Pricing:
         if billing.stated_usd is not None:
             return billing.stated_usd
         price = self.price
-        if self.price_provider and answered_by != self.model:
+        # On Bedrock, Claude names itself without the prefix of the id that was called, on which the price depends.
+        if self.price_provider and answered_by != self.model and not (price and f".{answered_by}" in self.model):
             price = self.of_other(answered_by) or price
         if price is None:
             return None

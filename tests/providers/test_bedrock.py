@@ -238,7 +238,8 @@ def test_a_reply_is_priced_as_the_model_on_bedrock_that_was_called(gateway, upst
     ask(gateway, CLAUDE)
     ask(gateway, CLAUDE, "messages")
     regional = (1000 * 3.3 + 100 * 16.5 + 2000 * 0.33 + 400 * 4.125) / 1e6
-    assert [row.cost_usd for row in gateway.log()] == pytest.approx([regional, regional])
+    ask(gateway, CLAUDE.replace("us.", "global."), "messages")
+    assert [row.cost_usd for row in gateway.log()] == pytest.approx([regional, regional, regional / 1.1])
 
 
 def test_tokens_are_counted_by_the_foundation_model(gateway, upstream):

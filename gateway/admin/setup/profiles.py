@@ -30,7 +30,8 @@ class ProfileForm(quirks.QuirksForm):
         super().__init__(*args, **kwargs)
         if self.instance.pk:
             connection = self.instance.connection
-            self.show_inherited(connection.catalog_entry.quirks | connection.quirks)
+            model = self.instance.base_model or self.instance.name
+            self.show_inherited(connection.catalog_entry.quirks_for(model) | connection.quirks)
         if "name" in self.fields:
             self.fields["name"].widget.attrs |= {"data-autocomplete": "models", "autocomplete": "off"}
 
