@@ -138,6 +138,13 @@ def test_text_arrives_in_a_valid_reply(gateway, upstream, protocol, answer):
         assert client != "chat" or result.native.choices[0].message.role == "assistant"
 
 
+def test_a_part_that_is_not_text_is_named_as_dropped(gateway, upstream):
+    parts = [{"type": "text", "text": "Low"}, {"type": "reference", "reference_ids": [1]}]
+    serve(gateway, upstream, "chat", Raw(odd.completion(content=parts)))
+    result = gateway.client().say("a/m")
+    assert (result.text, adjustments(result)) == ("Low", {"dropped citations from the reply"})
+
+
 @pytest.mark.parametrize("usage", [{"prompt_tokens": 5, "completion_tokens": 3}, USAGE])
 def test_usage_counts_wherever_it_is(gateway, upstream, usage):
     serve(gateway, upstream, "chat", odd.stream(LOW[0], odd.chunk({}, "stop", usage=usage), "[DONE]"))

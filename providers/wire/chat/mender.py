@@ -174,8 +174,11 @@ class ChatMender(Mender):
     def _flatten(self, delta: Json) -> None:
         """Makes text of content that came as a list of parts, as Mistral's does when it reasons."""
         parts = delta["content"] if isinstance(delta["content"], list) else [delta["content"]]
-        if any(part.get("type") == "reference" for part in parts):
-            self.decoder.annotations.add("citations")
+        for kind in {part.get("type") for part in parts}.difference(("text", "output_text", "thinking", "reasoning")):
+            lost = "citations" if kind == "reference" else "a content part"  # the first are Mistral's
+            self.decoder.annotations.add(lost)
+            if self.asked.note:
+                self.asked.note(f"dropped {lost} from the reply")
         self.put(delta, "content", _text_of([part for part in parts if part.get("type") in ("text", "output_text")]))
         if thought := "".join(_text_of(part.get("thinking") or part.get("summary")) for part in parts):
             self.put(delta, "reasoning_content", thought)

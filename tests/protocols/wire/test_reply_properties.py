@@ -13,7 +13,7 @@ from providers.wire.conversation import Reasoning, Text, ToolCall
 from providers.wire.errors import Category, Garbled, Problem, Unsupported, UpstreamError
 from providers.wire.json import dumps
 from providers.wire.protocol import Destination
-from providers.wire.protocols import PROTOCOLS
+from providers.wire.protocols import CLIENT_PROTOCOLS
 from providers.wire.quirks import Quirks
 from providers.wire.reader import ReplyReader
 from providers.wire.request import Request
@@ -24,6 +24,7 @@ from tests.support.fake.exchange import Request as Received
 from tests.support.fake.exchange import Signer
 from tests.support.upstream import Call, Reply, Usage
 
+PROTOCOLS = {protocol.name: protocol for protocol in CLIENT_PROTOCOLS}
 each_upstream = pytest.mark.parametrize("upstream", PROTOCOLS)
 SIGNER = Signer()
 ASKED = Received("POST", "", "", {}, b'{"model": "m", "store": false}', 0)
