@@ -31,7 +31,7 @@ class RetryState:
         if failure.wait:
             self.waited += failure.wait
             return failure.wait if self.waited <= settings.patience else None
-        if failure.blame in _TRANSIENT and self.retries < settings.retries:
+        if failure.blame in _TRANSIENT and not failure.is_slow and self.retries < settings.retries:
             self.retries += 1
             return min(FIRST_BACKOFF * 2.0 ** (self.retries - 1), LONGEST_BACKOFF) * (0.5 + jitter / 2)
         if failure.blame is Blame.EMPTY and settings.retry_empty and not self.repeated_empty:

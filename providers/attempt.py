@@ -17,7 +17,7 @@ from providers.failures.classify import Source, classify, classify_body, redact
 from providers.failures.failure import Blame, Failure
 from providers.http import client
 from providers.http.deadline import Deadline
-from providers.http.transport import NoAnswer, OutOfSockets
+from providers.http.transport import NoAnswer, NoConnection, OutOfSockets
 from providers.wire.errors import BadGeneration, Category, Garbled, Problem, UpstreamError
 from providers.wire.events import Finish
 from providers.wire.json import dumps, loads
@@ -272,7 +272,8 @@ class Attempt:
                 return Failure(Blame.TIMEOUT, Category.TIMEOUT, message)
             case httpx.TransportError() if self.status is None:
                 message = f"cannot reach {source.url}: {error}"
-                return Failure(Blame.NETWORK, Category.UNAVAILABLE, message, shared=not isinstance(error, NoAnswer))
+                shared, is_slow = not isinstance(error, NoAnswer), isinstance(error, NoConnection)
+                return Failure(Blame.NETWORK, Category.UNAVAILABLE, message, shared=shared, is_slow=is_slow)
             case TimeoutError():
                 what = "no answer" if self.first_token is None else "the reply stalled, with no end"
                 return Failure(Blame.TIMEOUT, Category.TIMEOUT, f"{what} after {time.monotonic() - self.started:.1f} s")

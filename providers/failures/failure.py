@@ -38,6 +38,7 @@ class Failure:
     stored: str | None = None  # the message with no word of the prompt or reply, if it may quote either
     shared: bool | None = None  # whether every key would meet it, where the blame does not tell
     param: str | None = None  # the field that the upstream says is at fault
+    is_slow: bool = False  # it used up a time limit, as a retry would
 
     @property
     def for_log(self) -> str:

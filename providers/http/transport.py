@@ -25,7 +25,7 @@ IDLE_SECONDS = 3
 STALE_WITHIN_SECONDS = 0.5
 
 _on_used_connection: ContextVar[bool] = ContextVar("on_used_connection")
-_UNREACHED = aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError, aiohttp.ClientHttpProxyError
+_UNREACHED = aiohttp.ClientConnectorError, aiohttp.ClientHttpProxyError
 
 
 class OutOfSockets(httpx.TransportError):
@@ -34,6 +34,10 @@ class OutOfSockets(httpx.TransportError):
 
 class NoAnswer(httpx.ConnectError):
     """The upstream took the connection and then dropped it, which the request itself may have caused."""
+
+
+class NoConnection(httpx.ConnectError):
+    """Nothing took or refused the connection within CONNECT_SECONDS."""
 
 
 class ProviderTransport(httpx.AsyncBaseTransport):
@@ -62,6 +66,8 @@ class ProviderTransport(httpx.AsyncBaseTransport):
         except (aiohttp.ClientError, OSError) as error:
             if getattr(error, "errno", None) in (errno.EMFILE, errno.ENFILE):
                 raise OutOfSockets("the gateway has no file descriptors left") from None
+            if isinstance(error, aiohttp.ConnectionTimeoutError):
+                raise NoConnection(_describe(error)) from None
             unreached = isinstance(error, _UNREACHED)
             raise (httpx.ConnectError if unreached else NoAnswer)(_describe(error)) from None
 

@@ -129,9 +129,10 @@ def test_a_proxy_that_never_answers_connect_costs_only_the_connect_timeout(gatew
         monkeypatch.setenv("no_proxy", "")
         monkeypatch.setenv("http_proxy", "")
         behind = connection("a", upstream, base_url=f"https://127.0.0.1:{upstream.port}/v1")
-        combo = {"name": "smart", "targets": ["a/first", "b/second"], "retries": 0}
+        combo = {"name": "smart", "targets": ["a/first", "b/second"]}
         gateway.configure(connections=[behind, connection("b", upstream)], combos=[combo])
         assert gateway.client().say("smart").model == "second"
         with proxy.accept()[0] as accepted:
             assert accepted.recv(7) == b"CONNECT"
-    assert "no connection within" in gateway.log()[0].attempts[0]["reason"]
+    failed, _ = gateway.log()[0].attempts
+    assert "no connection within" in failed["reason"]
