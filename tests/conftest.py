@@ -36,6 +36,18 @@ def upstream():
 
 
 @pytest.fixture
+def cloud(gateway, monkeypatch):
+    """An upstream that checks signatures and issues tokens. Its clock, and that of tokens, is the gateway's."""
+    from tests.support.clouds import Cloud
+
+    monkeypatch.setattr("providers.auth.tokens.clock", gateway.clock)
+    with Cloud(gateway.clock) as cloud:
+        monkeypatch.setenv("AWS_ENDPOINT_URL_STS", cloud.url)
+        yield cloud
+    assert not cloud.violations
+
+
+@pytest.fixture
 def gateway(shared_db, upstream, caplog):
     from tests.support.gateway import Gateway
 

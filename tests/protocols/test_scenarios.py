@@ -8,7 +8,7 @@ import pytest
 from tests.protocols.helpers import each_client, use
 from tests.routing.helpers import refusal
 from tests.support.clients import PNG, PROTOCOLS, TIDE, Tool
-from tests.support.upstream import BEDROCK_PROTOCOLS, Call, Error, Fail, Reply, Usage
+from tests.support.upstream import BEDROCK_PROTOCOLS, VERTEX_PROTOCOLS, Call, Error, Fail, Reply, Usage
 
 TEXT = 'Low: 水 🌊 "quoted"\u2028\n'
 CALLS = [Call("tide", {"port": "A"}), Call("tide", {"port": "水"}), Call("wind")]
@@ -115,7 +115,7 @@ SCENARIOS = [
 
 
 @each_client()
-@pytest.mark.parametrize("protocol", PROTOCOLS + BEDROCK_PROTOCOLS)
+@pytest.mark.parametrize("protocol", PROTOCOLS + BEDROCK_PROTOCOLS + VERTEX_PROTOCOLS)
 @pytest.mark.filterwarnings("ignore:NOVEL is not a valid FinishReason")
 def test_every_scenario(gateway, upstream, client, protocol, subtests):
     use(gateway, upstream, protocol)
@@ -124,4 +124,4 @@ def test_every_scenario(gateway, upstream, client, protocol, subtests):
         for stream in (False, True):
             with subtests.test(scenario.__name__, stream=stream):
                 scenario(sdk, upstream, stream)
-    assert {request.protocol for request in upstream.requests} == {protocol}
+    assert {request.protocol for request in upstream.requests} == {protocol.removeprefix("vertex-")}

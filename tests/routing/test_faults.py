@@ -10,6 +10,7 @@ from tests.support.gateway import connection
 from tests.support.upstream import (
     BEDROCK_PROTOCOLS,
     FOREVER,
+    VERTEX_PROTOCOLS,
     Cut,
     EndEarly,
     Error,
@@ -134,8 +135,8 @@ def test_a_live_stream_that_breaks_ends_in_an_error(gateway, upstream, sdk, faul
 
 
 @each_break
-@pytest.mark.parametrize("protocol", BEDROCK_PROTOCOLS)
-def test_a_binary_stream_that_breaks_ends_in_an_error_or_is_rescued(gateway, upstream, protocol, fault):
+@pytest.mark.parametrize("protocol", BEDROCK_PROTOCOLS + VERTEX_PROTOCOLS)
+def test_a_clouds_stream_that_breaks_ends_in_an_error_or_is_rescued(gateway, upstream, protocol, fault):
     upstream.script(Reply("One two three four", fault=fault), model="first")
     gateway.route(upstream, TWO, protocol, idle_timeout=0.3)
     error = refusal(gateway.client("messages"), stream=True)
@@ -154,7 +155,7 @@ def test_whole_delivery_rescues_a_stream_that_breaks(gateway, upstream, sdk, fau
     assert called(upstream) == ["first", "second"]
 
 
-@pytest.mark.parametrize("protocol", PROTOCOLS + BEDROCK_PROTOCOLS)
+@pytest.mark.parametrize("protocol", PROTOCOLS + BEDROCK_PROTOCOLS + VERTEX_PROTOCOLS)
 @pytest.mark.parametrize("fault", [Cut(wait=0), EndEarly(), Garble(), Fail()], ids=lambda fault: type(fault).__name__)
 def test_a_reply_that_breaks_before_any_content_falls_over_unseen(gateway, upstream, protocol, fault):
     gateway.route(upstream, TWO, protocol, retries=0)

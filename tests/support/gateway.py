@@ -26,7 +26,7 @@ from providers.clock import Clock
 from providers.http.transport import ProviderTransport
 from providers.models import Cooldown, Lockout
 from tests.support.clients import Client
-from tests.support.upstream import BEDROCK_PROTOCOLS
+from tests.support.upstream import BEDROCK_PROTOCOLS, VERTEX_PROTOCOLS
 
 KEY = "tk-made-up-for-tests-0123456789"
 UPSTREAM_KEY = "made-up-upstream-credential"
@@ -56,6 +56,9 @@ def connection(name, upstream, protocol="chat", **fields):
     if protocol in BEDROCK_PROTOCOLS:  # where every model is taken for Claude, whatever its name
         base |= {"provider": "bedrock", "protocol": protocol.removeprefix("bedrock-"), "region": "us-east-1"}
         base["quirks"] = {"model_family": "claude"}
+    if protocol in VERTEX_PROTOCOLS:
+        base |= {"provider": "vertex", "protocol": protocol.removeprefix("vertex-")}
+        base |= {"project": "acme", "region": "global"}
     return base | {"base_url": upstream.base_url(protocol)} | fields
 
 

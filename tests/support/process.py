@@ -26,6 +26,12 @@ from tests.support.sdk.base import http_client
 ROOT = Path(__file__).resolve().parents[2]
 MANAGE = [sys.executable, str(ROOT / "manage.py")]
 ADMIN_PASSWORD = "made-up-admin-password"
+# Keeps the clouds' SDKs from asking the machine for its identity.
+NO_METADATA = {
+    "AWS_EC2_METADATA_DISABLED": "true",
+    "NO_GCE_CHECK": "true",
+    "AZURE_TOKEN_CREDENTIALS": "EnvironmentCredential",
+}
 
 
 def free_port():
@@ -35,7 +41,8 @@ def free_port():
 
 
 def clean_env(home, **extra):
-    return {"PATH": os.environ["PATH"], "HOME": str(home), "LANG": "C.UTF-8", "PYTHONUNBUFFERED": "1"} | extra
+    basics = {"PATH": os.environ["PATH"], "HOME": str(home), "LANG": "C.UTF-8", "PYTHONUNBUFFERED": "1"}
+    return basics | NO_METADATA | extra
 
 
 def manage(home, *args, env=None, timeout=120):

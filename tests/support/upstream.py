@@ -23,7 +23,16 @@ import time
 import traceback
 from collections import deque
 
-from tests.support.fake import bedrock_rules, chat, chat_rules, converse, gemini_rules, messages_rules, responses_rules
+from tests.support.fake import (
+    bedrock_rules,
+    chat,
+    chat_rules,
+    converse,
+    gemini_rules,
+    messages_rules,
+    responses_rules,
+    vertex,
+)
 from tests.support.fake.answers import (
     FOREVER,
     Call,
@@ -47,6 +56,7 @@ __all__ = [
     "BEDROCK_PROTOCOLS",
     "FOREVER",
     "PROTOCOLS",
+    "VERTEX_PROTOCOLS",
     "Call",
     "Cut",
     "EndEarly",
@@ -67,6 +77,7 @@ __all__ = [
 
 BEDROCK_PROTOCOLS = tuple(BEDROCK_DIALECTS)  # only upstreams speak these
 PROTOCOLS = tuple(name for name in DIALECTS if name not in BEDROCK_PROTOCOLS)
+VERTEX_PROTOCOLS = ("vertex-gemini", "vertex-messages")  # their requests count as gemini and messages
 DEFAULT_TEXT = "Hello from upstream."
 TOKEN_COUNT = 42
 PROVIDER_RULES = {
@@ -179,7 +190,7 @@ class Upstream:
         require(request.endpoint, f"Invalid URL ({request.method} {request.path})", status=404)
         require(isinstance(request.json, dict), "We could not parse the JSON body of your request.")
         try:
-            rules(request, self._signer)
+            rules(vertex.as_first_party(request) if request.is_for_vertex else request, self._signer)
         except KeyError as error:
             raise Rejection(f"Missing required parameter: {error}.") from error
         except (TypeError, AttributeError) as error:
@@ -199,6 +210,10 @@ class Upstream:
                 return Reply(DEFAULT_TEXT)
             case "count_tokens":
                 return Raw(DIALECTS[request.protocol].token_count(TOKEN_COUNT))
+            case "embeddings" if request.is_for_vertex:
+                return Raw(vertex.embeddings(request))
+            case "models" if request.is_for_vertex:
+                return Raw(vertex.models(request, self.models))
             case "embeddings":
                 return Raw((converse if request.protocol == "converse" else chat).embeddings(request))
             case "profiles":

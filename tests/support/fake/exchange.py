@@ -15,6 +15,7 @@ BEDROCK_PATH = re.compile(
     r"/model/(?P<model>.+)/(?P<action>converse(-stream)?|invoke(-with-response-stream)?|count-tokens)$"
 )
 BEDROCK_LISTS = {"/foundation-models": "models", "/inference-profiles": "profiles"}
+GEMINI_ACTIONS |= {"predict": "embeddings", "embedContent": "embeddings"}  # on Vertex
 ROUTES = {
     "/chat/completions": ("chat", "generate"),
     "/responses": ("responses", "generate"),
@@ -55,7 +56,10 @@ class Request:
             self._route_on_bedrock(match["model"], match["action"])
         elif self.path in BEDROCK_LISTS:
             self.protocol, self.endpoint = "converse", BEDROCK_LISTS[self.path]
-        elif match := GEMINI_PATH.search(self.path):
+        elif (match := GEMINI_PATH.search(self.path)) and match["action"] in ("rawPredict", "streamRawPredict"):
+            self.protocol, self.endpoint = "messages", "count_tokens" if self.model else "generate"
+            self.model = self.model or match["model"]
+        elif match:
             self.protocol, self.endpoint = "gemini", GEMINI_ACTIONS.get(match["action"])
             self.model, self.stream = match["model"], match["action"] == "streamGenerateContent"
         elif self.method == "GET" and self.path.endswith("/models"):
@@ -77,6 +81,10 @@ class Request:
         self.protocol = "converse" if is_converse else "bedrock-messages"
         self.endpoint = "embeddings" if embeds else "count_tokens" if action == "count-tokens" else "generate"
         self.model, self.stream = model, action.endswith("-stream")
+
+    @property
+    def is_for_vertex(self):
+        return "/publishers/" in self.path
 
     @property
     def key(self):
