@@ -1,4 +1,4 @@
-"""llama.cpp, a model and chat templates, fetched into .cache/live on first use."""
+"""llama.cpp, whisper.cpp, their models and chat templates, fetched into .cache/live on first use."""
 
 import shutil
 import subprocess
@@ -15,21 +15,29 @@ TEMPLATES = {"qwen3": "qwen3.jinja", "gemma3": "gemma3.jinja", "qwen3.5": "qwen3
 
 
 def llama_server():
-    program = Path(shutil.which("llama-server") or CACHE / "llama" / "bin" / "llama-server")
-    if not program.exists():
-        if not shutil.which("micromamba"):
-            pytest.exit("Put llama-server on PATH, or micromamba to install it with.", returncode=1)
-        _run("micromamba", "create", "-y", "-p", CACHE / "llama", "-c", "conda-forge", "llama.cpp=*=cpu*")
-    return program
+    return _program("llama-server", "llama", "llama.cpp=*=cpu*")
 
 
 def model_file():
-    model = CACHE / "smol.gguf"
+    return _converted("convert.py", MODEL, "smol.gguf")
+
+
+def _program(name, folder, package):
+    program = Path(shutil.which(name) or CACHE / folder / "bin" / name)
+    if not program.exists():
+        if not shutil.which("micromamba"):
+            pytest.exit(f"Put {name} on PATH, or micromamba to install it with.", returncode=1)
+        _run("micromamba", "create", "-y", "-p", CACHE / folder, "-c", "conda-forge", package)
+    return program
+
+
+def _converted(script, repository, name):
+    model = CACHE / name
     if not model.exists():
         python = CACHE / "converter" / "bin" / "python"
         _run(sys.executable, "-m", "venv", CACHE / "converter")
         _run(python, "-m", "pip", "install", "gguf", "huggingface_hub", "safetensors")
-        _run(python, Path(__file__).with_name("convert.py"), MODEL, model)
+        _run(python, Path(__file__).with_name(script), repository, model)
     return model
 
 
@@ -61,3 +69,18 @@ class LlamaServer(Server):
 
     def is_ready(self):
         return answers_ok(f"{self.url}/health")
+
+
+class RerankServer(LlamaServer):
+    def command(self):
+        model = _converted("convert_reranker.py", "cross-encoder/ms-marco-MiniLM-L6-v2", "reranker.gguf")
+        options = ["--reranking", "--threads", 1]
+        return [llama_server(), "--model", model, "--host", "127.0.0.1", "--port", self.port, *options]
+
+
+class WhisperServer(LlamaServer):
+    def command(self):
+        program = _program("whisper-server", "whisper", "whisper.cpp")
+        model = _converted("convert_whisper.py", "openai/whisper-tiny", "whisper.bin")
+        options = ["--inference-path", "/v1/audio/transcriptions", "--audio-ctx", 512, "--threads", 1]
+        return [program, "--model", model, "--host", "127.0.0.1", "--port", self.port, *options]
