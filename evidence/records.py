@@ -43,6 +43,8 @@ class RequestRecord(msgspec.Struct, kw_only=True, gc=False):
     duration_ms: int = 0
     first_token_ms: int | None = None
     attempts: list[AttemptRecord] = []
+    reply_id: str = ""
+    client_request_id: str = ""
 
     # `add_up` fills these in from the attempts.
     input_tokens: int | None = None

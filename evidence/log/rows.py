@@ -1,12 +1,13 @@
 """Turns a record into a row of the log, in a form that SQLite and PostgreSQL both take as it is."""
 
 from datetime import UTC, datetime
-from operator import attrgetter
+from operator import attrgetter, itemgetter
 from typing import Any
 
 import msgspec
 
 from evidence.models import RequestLog
+from evidence.models.log import MAX_ID
 from evidence.records import AttemptRecord, RequestRecord
 from providers.targets import MAX_TARGET_NAME
 
@@ -15,7 +16,8 @@ COLUMNS = tuple(field.name for field in RequestLog._meta.concrete_fields if not 
 MAX_MESSAGE = 4000
 _ROW_OVERHEAD = 900  # bytes that the tuple and its small values take in memory
 _UNSTORABLE = dict.fromkeys([0, *range(0xD800, 0xE000)], "\N{REPLACEMENT CHARACTER}")  # NUL and lone surrogates
-_REQUEST_ID, _MODEL, _MESSAGE, _ATTEMPTS = map(COLUMNS.index, ("request_id", "model", "message", "attempts"))
+_REQUEST_ID = COLUMNS.index("request_id")
+_long_values_of = itemgetter(*map(COLUMNS.index, ("model", "message", "attempts", "reply_id", "client_request_id")))
 _values_of = attrgetter(*COLUMNS)
 _encode = msgspec.json.Encoder().encode
 
@@ -26,6 +28,8 @@ def row_of(record: RequestRecord) -> Row:
         "started_at": datetime.fromtimestamp(record.started_at, UTC).isoformat(" ").removesuffix("+00:00"),
         "model": storable(record.model, MAX_TARGET_NAME),
         "target": storable(record.target, MAX_TARGET_NAME),
+        "reply_id": storable(str(record.reply_id), MAX_ID),
+        "client_request_id": storable(record.client_request_id, MAX_ID),
         "error": str(record.error),
         "message": storable(record.message, MAX_MESSAGE),
         "verdict": str(record.verdict),
@@ -41,7 +45,7 @@ def request_id_of(row: Row) -> str:
 
 def size_of(row: Row) -> int:
     """About how many bytes of memory a row takes."""
-    return int(_ROW_OVERHEAD + row[_MODEL].__sizeof__() + row[_MESSAGE].__sizeof__() + row[_ATTEMPTS].__sizeof__())
+    return _ROW_OVERHEAD + sum(map(str.__sizeof__, _long_values_of(row)))
 
 
 def storable(text: str, length: int) -> str:

@@ -2,6 +2,8 @@
 
 from django.db import models
 
+MAX_ID = 512
+
 
 class RequestLog(models.Model):
     """One client request. Neither its prompt nor its reply is stored. Tokens and cost cover all its attempts."""
@@ -9,7 +11,7 @@ class RequestLog(models.Model):
     request_id = models.CharField(max_length=40, db_index=True)
     started_at = models.DateTimeField()
     key = models.CharField(max_length=100)
-    endpoint = models.CharField(max_length=20, help_text="The client's protocol, or embeddings or count_tokens.")
+    endpoint = models.CharField(max_length=20, help_text="The client's protocol, or another endpoint's name.")
     stream = models.BooleanField()
     model = models.CharField(max_length=301, help_text="What the client asked for.")
     target = models.CharField(max_length=301, blank=True, help_text="The connection and model that answered.")
@@ -29,6 +31,8 @@ class RequestLog(models.Model):
     cost_usd = models.FloatField(null=True, help_text="Empty when a price is unknown.")
     estimated = models.BooleanField(help_text="An attempt reported no usage, so its tokens are an estimate.")
     attempts = models.JSONField(help_text="A list of evidence.records.AttemptRecord.")
+    reply_id = models.CharField(max_length=MAX_ID, blank=True, default="", help_text="The id in the reply itself.")
+    client_request_id = models.CharField(max_length=MAX_ID, blank=True, default="", help_text="As the client sent it.")
 
     class Meta:
         verbose_name = "request"
@@ -40,11 +44,27 @@ class RequestLog(models.Model):
             models.Index(
                 fields=["started_at", "key", "model", "target", "endpoint", "status", "error", "verdict", "fell_back"],
                 name="log_by_time",
-            )
+            ),
+            # A row without such an id costs the writer nothing here. `with_id` repeats the condition, as SQLite needs.
+            models.Index(fields=["reply_id"], name="log_by_reply_id", condition=models.Q(reply_id__gt="")),
+            models.Index(
+                fields=["client_request_id"], name="log_by_client_id", condition=models.Q(client_request_id__gt="")
+            ),
         ]
 
     def __str__(self) -> str:
         return self.request_id
+
+    @classmethod
+    def with_id(cls, value: str, *fields: str) -> models.Q:
+        """The condition that one of these fields holds the id.
+
+        It is a subquery so that the database uses the ids' indexes, and does not walk the log in the order of time.
+        """
+        first, *others = (
+            cls.objects.filter(**{name: value[:MAX_ID], f"{name}__gt": ""}).order_by().values("pk") for name in fields
+        )
+        return models.Q(pk__in=first.union(*others, all=True))
 
 
 class DailyUsage(models.Model):

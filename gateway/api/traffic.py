@@ -36,10 +36,15 @@ class LogFilter(filters.FilterSet):  # type: ignore[misc]
     since = filters.IsoDateTimeFilter("started_at", "gte")
     before = filters.IsoDateTimeFilter("started_at", "lt")
     failed = filters.BooleanFilter(method="with_error")
+    reply_id = filters.CharFilter(method="with_id")
+    client_request_id = filters.CharFilter(method="with_id")
 
     class Meta:
         model = RequestLog
         fields = ["request_id", "key", "model", "target", "endpoint", "status", "error", "verdict", "fell_back"]
+
+    def with_id(self, rows: QuerySet[RequestLog], name: str, value: str) -> QuerySet[RequestLog]:
+        return rows.filter(RequestLog.with_id(value, name))
 
     def with_error(self, rows: QuerySet[RequestLog], _: str, failed: bool) -> QuerySet[RequestLog]:
         return rows.filter(error__gt="") if failed else rows.filter(error="")

@@ -14,6 +14,7 @@ from gateway.edge.compression import Inflater
 from gateway.edge.http_protocol import STALLED
 from gateway.pipeline.reply import Headers, Reply
 from gateway.runtime.node import Node
+from gateway.runtime.snapshot import Key
 from providers.buffers import REQUEST_BYTES, Lease
 from providers.wire.errors import Category, Problem
 
@@ -36,6 +37,7 @@ class InferenceRequest(HttpRequest):
 
     headers: dict[str, str]  # type: ignore[assignment]  # by lower-case name
     deployment: str | None = None  # the model that an Azure path names, in place of the body's
+    limited_key: Key | None = None  # the key whose rate limits the reply tells of
 
     def __init__(self, scope: Scope, receive: Receive, send: Send, node: Node) -> None:
         self.node = node
@@ -134,6 +136,8 @@ class InferenceRequest(HttpRequest):
 
     def start(self, status: int, headers: Headers) -> Awaitable[None]:
         self.started = True
+        if self.limited_key:
+            headers = headers + self.node.ledger.rate_limit_headers(self.limited_key)
         if "origin" in self.headers:
             headers = headers + cors.REPLY_HEADERS
         return self._send({"type": "http.response.start", "status": status, "headers": headers})

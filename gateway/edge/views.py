@@ -21,6 +21,8 @@ from providers.wire.gemini import JsonArrayWriter
 from providers.wire.json import Json, Shape, view
 from providers.wire.protocols import GEMINI
 
+_AZURE_REQUEST_ID = "x-ms-client-request-id"
+
 
 class _Addressed(Shape):
     model: str
@@ -41,9 +43,16 @@ class InferenceView(AsyncAPIView):
         self.check_permissions(request)
 
     async def post(self, request: Request, model: str | None = None) -> Reply:
-        http = self.http
-        exchange = Exchange(http.node, key_of(request), self.client_protocol, http, self.endpoint, self.request_id)
-        return await exchange.run(self._check_and_answer(request, exchange, model))
+        http, key = self.http, key_of(request)
+        exchange = Exchange(http.node, key, self.client_protocol, http, self.endpoint, self.request_id)
+        record, sent = exchange.record, http.headers.get
+        record.client_request_id = sent("x-client-request-id") or sent("x-request-id") or sent(_AZURE_REQUEST_ID, "")
+        if key.allowances:
+            http.limited_key = key
+        reply = await exchange.run(self._check_and_answer(request, exchange, model))
+        if (usd := record.cost_usd) is not None and (usd or reply.status == 200) and not http.started:
+            reply.headers.append((b"x-turnout-cost", (b"%.12f" % usd).rstrip(b"0").rstrip(b".")))
+        return reply
 
     async def answer(self, exchange: Exchange, incoming: Incoming, route: Route) -> Reply:
         raise NotImplementedError
@@ -139,17 +148,6 @@ class CallEndpoint(InferenceView):
         if self.row.default_model:
             body.setdefault("model", self.row.default_model)
         return body
-
-
-class Models(AsyncAPIView):
-    async def get(self, request: Request, model: str | None = None) -> Reply:
-        key, snapshot = key_of(request), self.http.node.snapshot
-        if model is None:
-            return Reply.json(self.client_protocol.model_list(snapshot.models_for(key)))
-        route = snapshot.route_for(key, model)
-        self.check_object_permissions(request, route)
-        listed = self.client_protocol.model_list([route.model])
-        return Reply.json((listed.get("data") or listed["models"])[0])
 
 
 class Health(AsyncAPIView):

@@ -1,7 +1,8 @@
 -- Stores one process's reports, and admits its waiting requests against the reports of all. See cluster.py.
 -- KEYS: one hash per scope, from process to report. ARGV: process, now, seconds in a window, seconds to linger,
 -- the waiting requests (each a list of asks, as JSON), and then this process's report for each of KEYS.
--- Returns, for each request, 0 or the number of the ask that was refused; and after a refusal, every scope's reports.
+-- Returns, for each request, 0 or the number of the ask that was refused; after a refusal, every scope's reports;
+-- and for each scope that was asked, its number and the requests and tokens that the other processes have counted.
 local process, now, window, linger = ARGV[1], tonumber(ARGV[2]), tonumber(ARGV[3]), tonumber(ARGV[4])
 local second = math.floor(now)
 
@@ -14,7 +15,7 @@ local function recent(buckets)
 end
 
 local function add_up(hash, since)
-  local use = {requests = 0, tokens = 0, reserved = 0, in_flight = 0, overrun = 0}
+  local use = {requests = 0, tokens = 0, reserved = 0, in_flight = 0, overrun = 0, others = {0, 0}}
   local saved, unsaved = 0, 0
   local fields = redis.call('HGETALL', hash)
   for i = 1, #fields, 2 do
@@ -23,7 +24,9 @@ local function add_up(hash, since)
     if math.abs(now - report.lease) > linger then -- long dead, or from before the clock was set back
       redis.call('HDEL', hash, fields[i])
     else
-      use.requests, use.tokens = use.requests + recent(report.requests), use.tokens + recent(report.tokens)
+      local requests, tokens = recent(report.requests), recent(report.tokens)
+      use.requests, use.tokens = use.requests + requests, use.tokens + tokens
+      if fields[i] ~= process then use.others = {use.others[1] + requests, use.others[2] + tokens} end
       saved = math.max(saved, report.saved[since] or 0)
       if report.lease > now then
         use.reserved, use.in_flight = use.reserved + report.reserved_usd, use.in_flight + report.in_flight
@@ -78,13 +81,16 @@ for i, hash in ipairs(KEYS) do
   redis.call('EXPIRE', hash, linger)
 end
 
-local verdicts, reports, refused = {}, {}, false
+local verdicts, reports, others, refused = {}, {}, {}, false
 for i, asks in ipairs(cjson.decode(ARGV[5])) do
   verdicts[i] = decide(asks)
   refused = refused or verdicts[i] > 0
 end
 for i, hash in ipairs(KEYS) do
-  if uses[i] then redis.call('HSET', hash, process, cjson.encode(uses[i].mine)) end
+  if uses[i] then
+    redis.call('HSET', hash, process, cjson.encode(uses[i].mine))
+    table.insert(others, {i, unpack(uses[i].others)})
+  end
   if refused then reports[i] = redis.call('HVALS', hash) end
 end
-return {verdicts, reports}
+return {verdicts, reports, others}

@@ -46,6 +46,7 @@ class Cluster:
         """`script` runs `ADMIT_SCRIPT`, and raises ConnectionError while Redis is away."""
         self.alone = False  # Redis did not answer the last call
         self.watchful = False  # call even while idle, so as to know of an outage before the next request
+        self.elsewhere: dict[Scope, list[int]] = {}  # other processes' requests and tokens, at the last admission
         self._limits, self._script, self._clock = limits, script, clock
         self._process = secrets.token_hex(8)
         self._waiting: list[_Waiter] = []
@@ -108,7 +109,9 @@ class Cluster:
             self._waiting, self._changed = [], set()
             try:
                 scopes = list(changed.union(*(_scopes(waiter.asks) for waiter in waiting)))
-                verdicts, reports = await self._send(waiting, scopes, now)
+                verdicts, reports, others = await self._send(waiting, scopes, now)
+                for number, *counts in others:
+                    self.elsewhere[scopes[number - 1]] = counts
                 self._answer(waiting, verdicts, dict(zip(scopes, reports, strict=False)), now)
             except Exception as error:
                 if not isinstance(error, ConnectionError):
@@ -134,6 +137,7 @@ class Cluster:
             for scope, used in list(self._last_used.items()):
                 if used < idle_since and not limits.uses[scope].in_flight and not limits.spend.unsaved(scope):
                     del self._last_used[scope]
+                    self.elsewhere.pop(scope, None)
             if self._last_used or self.alone or self.watchful:
                 self._changed.update(self._last_used)
                 self._wake.set()
@@ -165,6 +169,7 @@ class Cluster:
 
     def _go_alone(self, sent: list[_Waiter]) -> None:
         self.alone, unsent, self._waiting = True, self._waiting, []
+        self.elsewhere.clear()
         for waiter in (*sent, *unsent):
             if not waiter.answer.done():
                 try:

@@ -28,6 +28,9 @@ class Window:
                 self.buckets[second] = self.buckets.get(second, 0) + self.buckets.pop(ahead)
         return self._total
 
+    def seconds_to_empty(self, now: float) -> int:
+        return min(max(self.buckets) + SECONDS - int(now), SECONDS) if self.total(now) else 0
+
     def wait_for(self, amount: int, limit: int | None, now: float) -> float:
         """Seconds until there is room for that amount, which must be within the limit. Zero if there is room now."""
         excess = self.total(now) + amount - limit if limit and amount else 0

@@ -46,7 +46,8 @@ class Accounting:
         record.attempts = [self._entry(attempt) for attempt in outcome.attempts]
         record.verdict = reported.verdict
         if winner := outcome.winner:
-            record.target = winner.call.upstream.name
+            record.target, translator = winner.call.upstream.name, winner.call.translator
+            record.reply_id = record.reply_id or (translator.reply_id if translator else winner.decoder.id)
             if winner.first_token is not None:
                 record.first_token_ms = _milliseconds(winner.first_token - self._started)
 

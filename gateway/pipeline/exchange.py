@@ -92,6 +92,7 @@ class Exchange:
         finally:
             if self._stream:
                 self._stream.stop()
+                self.record.reply_id = self._stream.writer.own_id
             if self._leading and not self._leading.done():  # others are still waiting for it
                 self._leading.add_done_callback(lambda _: self._settle())
             else:
@@ -249,6 +250,7 @@ class Exchange:
         if is_leader:
             return replace(reply, headers=list(reply.headers))
         record.deduplicated, record.target, record.verdict = True, led.target, led.verdict
+        record.reply_id = led.reply_id
         if reply.status != 200:
             record.status, record.error, record.message = led.status, led.error, led.message
         return replace(reply, headers=[*reply.headers, (b"x-turnout-deduplicated", b"1")])

@@ -12,6 +12,7 @@ from evidence.log.writer import LogWriter
 from evidence.records import RequestRecord
 from gateway.limits.cluster import ADMIT_SCRIPT, Cluster
 from gateway.limits.demand import Ask
+from gateway.limits.headers import rate_limit_headers
 from gateway.limits.local import Limits, Reservation
 from gateway.limits.quotas import Quotas
 from gateway.limits.scopes import Scope
@@ -82,6 +83,10 @@ class Ledger:
     def upload_refusal(self, key: Key, *, spends: bool) -> Problem | None:
         """Likewise, for its tokens and budget too. It takes longer, and is worth it before reading a large body."""
         return self.limits.upload_refusal(key.allowances, self.clock.now(), spends=spends)
+
+    def rate_limit_headers(self, key: Key) -> list[tuple[bytes, bytes]]:
+        elsewhere = self.cluster.elsewhere if self.cluster else {}
+        return rate_limit_headers(key.allowances, self.limits, elsewhere, self.clock.now())
 
     async def count_request(self, key: Key) -> None:
         """Counts a request that makes no billed attempt, or raises a Problem."""

@@ -156,6 +156,7 @@ class StreamWriter(ABC):
     """Writes one client's stream. It sees keep-alives first, if any, and then the frames of one attempt only."""
 
     media_type = "text/event-stream; charset=utf-8"
+    own_id = ""  # the reply's id, if a keep-alive had to give it one
 
     def __init__(self, model: str, outline: Outline) -> None:  # noqa: B027
         """`model` is the name that the client asked for."""

@@ -12,7 +12,7 @@ from tests.support.clients import Client
 from tests.support.process import GatewayProcess
 from tests.support.upstream import dead_url
 
-SENTENCE = "The weather is very good today."
+SENTENCE = "The weather is very good today."  # the smallest model mishears most of so mechanical a voice
 
 
 @pytest.fixture(scope="module")
@@ -62,12 +62,12 @@ def test_a_rerank_leaves_the_chat_model_in_service(sdk):
 @pytest.mark.parametrize("response_format", ["json", "verbose_json", "text", "srt"])
 def test_a_transcription(sdk, speech, response_format):
     reply = sdk.audio.transcriptions.create(model="whisper", file=speech, response_format=response_format)
-    assert "very good" in getattr(reply, "text", reply)
+    assert "today" in getattr(reply, "text", reply)
 
 
 def test_a_transcription_is_streamed_by_a_server_that_cannot(sdk, speech):
     *_, done = sdk.audio.transcriptions.create(model="whisper", file=speech, stream=True)
-    assert "very good" in done.text
+    assert "today" in done.text
 
 
 def test_a_file_that_is_no_audio_is_an_error(sdk):

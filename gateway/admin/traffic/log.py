@@ -32,11 +32,13 @@ class RequestLogPage(ExportablePage):
         filters.BeforeFilter,
     ]
     search_fields = ["request_id__exact"]
-    search_help_text = "Request id (x-request-id)"
+    search_help_text = "The id of a request or of its reply"
     sortable_by = ()
 
     def get_search_results(self, request: HttpRequest, rows: QuerySet[Any], term: str) -> tuple[QuerySet[Any], bool]:
-        return rows.filter(request_id=term.strip()) if term.strip() else rows, False
+        if term := term.strip():
+            rows = rows.filter(RequestLog.with_id(term, "request_id", "reply_id", "client_request_id"))
+        return rows, False
 
     def render_change_form(self, request: HttpRequest, context: dict[str, Any], **_: Any) -> HttpResponse:
         row = context["original"]

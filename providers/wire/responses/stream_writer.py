@@ -28,7 +28,6 @@ class ResponsesStreamWriter(StreamWriter):
         self._response: Json | None = None  # what identifies the one that the client has been told of
         self._items: list[Json] = []  # the finished items that have been written
         self._latest: Json = {}  # the response in the last event that had one
-        self._own_id: str | None = None
         self._sequence = 0  # of the next event
         self._numbering = False
 
@@ -73,7 +72,7 @@ class ResponsesStreamWriter(StreamWriter):
         """The whole response as the client knows it, once all its frames have been written."""
         # The final event may leave the items out, or give them other ids than the client has seen.
         output = max(self._items, self._latest.get("output") or [], key=len)
-        own_id = {"id": self._own_id} if self._own_id else {}
+        own_id = {"id": self.own_id} if self.own_id else {}
         return (self._response or {}) | self._latest | {"output": output} | own_id
 
     def _remember(self, event: Json) -> None:
@@ -95,15 +94,15 @@ class ResponsesStreamWriter(StreamWriter):
     def _opening(self) -> bytes:
         if self._response is not None:
             return b""
-        self._own_id = make_id("resp")
-        self._response = {"id": self._own_id, "created_at": int(time.time())}
+        self.own_id = make_id("resp")
+        self._response = {"id": self.own_id, "created_at": int(time.time())}
         return self._numbered({"type": "response.created", "response": self._own_response()})
 
     def _adopted(self, event: Json) -> bytes:
-        if self._own_id and isinstance(response := event.get("response"), dict):
+        if self.own_id and isinstance(response := event.get("response"), dict):
             if event.get("type") == "response.created":
                 return b""
-            event = event | {"response": response | {"id": self._own_id}}
+            event = event | {"response": response | {"id": self.own_id}}
         return self._numbered(event)
 
     def _numbered(self, event: Json) -> bytes:
