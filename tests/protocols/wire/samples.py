@@ -129,9 +129,11 @@ _GEMINI = {
 }
 REQUESTS = {"chat": _CHAT, "responses": _RESPONSES, "messages": _MESSAGES, "gemini": _GEMINI}
 HISTORY_FIELDS = {"chat": "messages", "responses": "input", "messages": "messages", "gemini": "contents"}
+HISTORY_FIELDS["converse"] = "messages"
 
 _QUIRK_VALUES = {
     "merge_messages": [True],
+    "model_family": ["claude", "nova", "gpt", "gpt-oss", "qwen", "deepseek"],
     "late_system": ["keep", "as_user"],
     "leading_system": ["as_user"],
     "developer_role": ["as_system", "for_system"],

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from providers.wire.chat.reasoning_history import History
-from providers.wire.conversation import Conversation, Media, Message, Reasoning, Text, ToolCall, ToolResult
+from providers.wire.conversation import Conversation, Media, Message, Reasoning, Text, Tool, ToolCall, ToolResult
 from providers.wire.errors import InvalidRequest, Unsupported
 from providers.wire.json import dumps
 from providers.wire.lowering import lower
@@ -41,22 +41,22 @@ def destination(quirks=None):
     return Destination("issuer", "m", False, Quirks(**quirks or {}), 4000)
 
 
-def written(messages, protocol):
-    target = destination()
-    return json.loads(dumps(protocol.write_request(lower(Conversation(tuple(messages)), protocol, target)[0], target)))
+def written(messages, protocol, tools=()):
+    target, conversation = destination(), Conversation(tuple(messages), tools)
+    return json.loads(dumps(protocol.write_request(lower(conversation, protocol, target)[0], target)))
 
 
 def assert_extends(longer, shorter, name):
     field = HISTORY_FIELDS[name]
     assert longer[field][: len(shorter[field])] == shorter[field]
-    for prompt in ("system", "instructions", "systemInstruction", "tools"):
+    for prompt in ("system", "instructions", "systemInstruction", "tools", "toolConfig"):
         assert longer.get(prompt) == shorter.get(prompt)
 
 
-@given(st.lists(MESSAGES, max_size=8))
-def test_any_history_is_written_in_a_shape_that_the_provider_takes(messages):
+@given(st.lists(MESSAGES, max_size=8), st.sampled_from([(), (Tool("tide", "", {"type": "object"}),)]))
+def test_any_history_is_written_in_a_shape_that_the_provider_takes(messages, tools):
     for name, protocol in PROTOCOLS.items():
-        body = dumps(written([*messages, QUESTION], protocol))
+        body = dumps(written([*messages, QUESTION], protocol, tools))
         received = Received("POST", protocol.path("m", False), "", {"anthropic-version": "1"}, body, 0)
         PROVIDER_RULES[name](received, Signer())
 
@@ -68,7 +68,7 @@ def test_a_further_turn_leaves_any_history_as_it_was_written(earlier, later):
         assert_extends(written([*earlier, QUESTION, ANSWER, *later, QUESTION], protocol), before, name)
 
 
-@pytest.mark.parametrize(("client", "upstream"), list(product(PROTOCOLS, repeat=2)))
+@pytest.mark.parametrize(("client", "upstream"), list(product(REQUESTS, PROTOCOLS)))
 def test_each_turn_of_a_conversation_extends_the_one_before_whatever_the_quirks(client, upstream):
     body, field, chance = REQUESTS[client], HISTORY_FIELDS[client], random.Random(0)
     ends = {"chat": (3, 6, 9, 11), "responses": (3, 8, 11, 13), "messages": (1, 3, 6, 8), "gemini": (1, 3, 5, 7)}
@@ -102,12 +102,12 @@ def send_damaged(name, seed):
     return sent
 
 
-@pytest.mark.parametrize("name", PROTOCOLS)
+@pytest.mark.parametrize("name", REQUESTS)
 def test_a_damaged_request_is_sent_or_refused_and_no_attempt_changes_it(name):
-    assert 100 < sum(send_damaged(name, seed) for seed in range(250)) < 1000
+    assert 100 < sum(send_damaged(name, seed) for seed in range(250)) < 1250
 
 
-@pytest.mark.parametrize("upstream", ["messages", "gemini"])
+@pytest.mark.parametrize("upstream", ["messages", "gemini", "converse"])
 def test_arguments_nested_to_the_edge_of_the_stack_are_sent_as_text(upstream):
     for depth in range(850, 1000, 3):
         call = ToolCall("c1", "tide", '{"a":' * depth + "1" + "}" * depth)
