@@ -27,7 +27,7 @@ class Quirks(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         Literal["auto", "keep", "as_user"],
         Meta(
             description="A system message after the start: keep it, or send it in place as user text. "
-            "With auto it is kept, except when translating to Messages or Gemini."
+            "With auto it is kept, except when translating to Messages, Gemini or Converse."
         ),
     ] = "auto"
     leading_system: Annotated[
@@ -98,7 +98,7 @@ class Quirks(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     ] = "other"
     schema_in_prompt: Annotated[
         bool,
-        Meta(description="Messages and Converse: give the output's schema in the prompt, as the model enforces none."),
+        Meta(description="Give the output's schema in the system prompt, for a model that enforces none."),
     ] = False
     tool_result_media: Annotated[
         Literal["inline", "as_user"],
