@@ -276,6 +276,13 @@ class ModelProfile(Limited):
     output_price = _price("output price")
     cache_read_price = _price("cache read price", "By default, the input price.")
     cache_write_price = _price("cache write price", "By default, the input price.")
+    unit_price = models.FloatField(
+        null=True,
+        blank=True,
+        validators=[finite, MinValueValidator(0)],
+        help_text="For a model that is not priced by tokens: USD per image, per minute transcribed, per thousand "
+        "characters spoken, or per rerank, moderation or completion.",
+    )
     quirks = models.JSONField(default=dict, blank=True)
     adopted_merge = models.BooleanField(null=True, editable=False, help_text="merge_messages, as adopted from a probe.")
     adopted_run = models.PositiveBigIntegerField(

@@ -99,7 +99,7 @@ class Account:
             or profile.context_window
             or (listed.model.context_window if listed else None),
             max_output_tokens=profile.max_output_tokens,
-            pricing=Pricing(price, model, None if is_chosen else price_list),
+            pricing=Pricing(price, model, None if is_chosen else price_list, profile.unit_price),
             limits=(self.limits, _limits_of(profile)),
         )
         if not self._others:

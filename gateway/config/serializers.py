@@ -29,7 +29,7 @@ class ProfileSerializer(Drafter[ModelProfile]):
         model = ModelProfile
         fields = (
             *("base_model", "context_window", "max_output_tokens", *ModelProfile.LIMITS),
-            *("input_price", "output_price", "cache_read_price", "cache_write_price", "quirks"),
+            *("input_price", "output_price", "cache_read_price", "cache_write_price", "unit_price", "quirks"),
         )
 
 

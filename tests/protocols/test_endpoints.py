@@ -322,3 +322,21 @@ def test_geminis_embeddings_come_from_any_target_that_has_them(gateway, upstream
         url, body = f"{gateway.url}/v1beta/models/{model}:embedContent", {"content": {"parts": [{"text": "one"}]}}
         assert http_client().post(url, json=body, headers={"x-api-key": KEY}).json()["embedding"] == {"values": values}
     assert gateway.log()[0].attempts[0]["adjusted"] == ["dropped taskType"]
+
+
+@pytest.mark.parametrize(
+    ("path", "more", "units"),
+    [
+        ("images/generations", {"data": IMAGES["data"] * 3}, 3),
+        ("audio/transcriptions", {"duration": 90}, 1.5),
+        ("audio/translations", {"text": "word " * 1200}, 2),  # more than its file's six seconds could hold
+        ("audio/speech", None, 0.009),
+        ("rerank", {"meta": {"billed_units": {"search_units": 2}}}, 2),
+    ],
+)
+def test_the_operators_unit_price_spends_a_budget(gateway, upstream, path, more, units):
+    keys = [{"name": "tests", "secret": KEY, "budget_usd": 0.001}]
+    gateway.configure(connections=[connection("a", upstream, models={"m": {"unit_price": 0.5}})], keys=keys)
+    answer(upstream, Raw(CASES[path][1] if more is None else CASES[path][1] | more))
+    assert [post(gateway, path, "a/m").status_code for _ in range(2)] == [200, 402]
+    assert gateway.log()[0].cost_usd == pytest.approx(0.5 * units)

@@ -13,7 +13,7 @@ from gateway.admin.traffic import repairs
 from providers.models import Limited, ModelProfile
 from providers.pages import Page, clipped
 
-_PRICES = ["input_price", "output_price", "cache_read_price", "cache_write_price"]
+_PRICES = ["input_price", "output_price", "cache_read_price", "cache_write_price", "unit_price"]
 _FACTS = ["base_model", "context_window", "max_output_tokens"]
 LIMITS_FIELDSET: Any = (
     "Limits",
