@@ -44,7 +44,9 @@ class Markup:
         self.held_size = 0
         self.found: list[str] = []  # adjustments, for the client to be told of
         self._is_think_tag, self._wants_json, self._tools = is_think_tag, wants_json, tools
-        self._read: Callable[[Markup, str], list[Piece]] = Markup._opening
+        self._read: Callable[[Markup, str], list[Piece]] = (
+            Markup._opening if is_think_tag or wants_json else Markup._prose
+        )
         self._snapshots: Snapshots | None = Snapshots()
         self._held: list[str] = []
         self._closer = ""  # of the reasoning

@@ -15,6 +15,8 @@ class Snapshots:
 
     def feed(self, delta: str) -> str:
         """What is new in a delta, or nothing while that is not known."""
+        if not self._last and delta.isspace():  # much text starts so, and it shows nothing
+            return delta
         last, self._last = self._last, delta
         if last and not delta.startswith(last):
             return self.end() + delta

@@ -166,6 +166,7 @@ class ChatMender(Mender):
         # Where one choice was asked for, some servers number their chunks, or give the calls a choice of their own.
         is_alternative = self.is_whole and self._choices and delta.get("content")
         if index not in self._choices and self.asked.choices == 1 and not is_alternative:
+            self.made_terminal |= index != 0  # one choice's finish reason now stands for them all
             index = 0
         if index not in self._choices:
             self._choices[index] = _Choice(index, self.asked.markup(), CallMender())

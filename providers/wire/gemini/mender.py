@@ -71,7 +71,8 @@ class GeminiMender(Mender):
         if call := part.get("functionCall"):
             before = self._parts_of(self.split(markup, None))
             return [*before, part] if self._is_new_call(call) else before
-        text = part.get("text")
+        if (text := part.get("text")) is None and without(part, "thought", "thoughtSignature"):
+            return [*self._parts_of(self.split(markup, None)), part]
         if not text or part.get("thought") or markup.passes(text):
             return [part]
         if (pieces := self.split(markup, text)) == [Text(text)]:

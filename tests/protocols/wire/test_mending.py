@@ -191,6 +191,14 @@ def test_deltas_that_repeat_the_name_are_not_parsed_again_and_again(monkeypatch,
     assert sum(parsed) <= 2 * len(part.arguments)
 
 
+@pytest.mark.parametrize("asked", [Asked(), ALL])
+def test_held_text_keeps_its_place_before_other_content(asked):
+    parts = [{"text": "\n"}, {"executableCode": {"code": "1"}}, {"text": "\nLow"}, {"text": "."}]
+    frames = read("gemini", odd.gemini(*parts), asked).frames
+    relayed = [part for chunk, _ in frames for part in chunk["candidates"][0]["content"]["parts"]]
+    assert [part for part in relayed if part != {"text": ""}] == parts
+
+
 def test_no_text_breaks_the_parsers():
     chance = random.Random(2)
     words = [
