@@ -40,6 +40,14 @@ HISTORY = [ASK | {"name": "ann"}, {"role": "assistant", "content": "Low.", "mood
 # The protocol, the request's fields, the rejection, and what is sent next.
 REPAIRED = [
     ("chat", {"cache": {"no-cache": True}}, "Unrecognized request argument supplied: cache", {"cache": GONE}),
+    ("chat", {"stop": ["End"]}, "This model does not support stopSequences.", {"stop": GONE}),
+    (
+        "chat",
+        {"tools": [TOOL], "tool_choice": "required", "enable_thinking": True},
+        "tool_choice does not support that value in thinking mode",
+        {"enable_thinking": False, "tool_choice": "required"},
+    ),
+    ("chat", {"store": True}, "Store must be set to false", {"store": False, "Store": GONE}),
     ("chat", {"hue": 1, "tint": 2}, "Unknown arguments: hue, tint", {"hue": GONE, "tint": GONE}),
     ("chat", {"hue": 1, "seed": 2}, "unknown field `hue`, expected one of `model`, `seed`", {"hue": GONE, "seed": 2}),
     ("chat", {"hue": 1}, Error(400, "That is not supported.", extra={"param": "hue"}), {"hue": GONE}),

@@ -45,7 +45,7 @@ class FieldRepairs:
         yield from respellings(field, text, self.body)
         if field.name in TOKEN_LIMITS and field.is_setting and field.value is not None:
             yield from self._for_token_limit(field, text, about)
-        elif field.path == ("stream",) and field.value is True and says.UNSUPPORTED.search(text):
+        elif field.path == ("stream",) and field.value is True and _forbids(text):
             yield Repair(edits=(Edit.of("replace", field, False), Edit("drop", ("stream_options",))), scope="request")
         elif not field.is_essential and field.is_setting:
             yield from self._for_setting(field, text)
@@ -200,6 +200,10 @@ def _converted(field: Field, name: str, value: object) -> Repair:
     renamed = field._replace(path=(*field.path[:-1], name))
     edits = Edit.of("rename", field, name, this_value=True), Edit.of("replace", renamed, value, this_value=True)
     return Repair(edits=edits)
+
+
+def _forbids(text: str) -> bool:
+    return bool(says.UNSUPPORTED.search(text)) or "must be verified" in text
 
 
 def _quotes(text: str, value: object) -> bool:

@@ -32,7 +32,7 @@ _BEYOND_ENFORCING = words(
     r"(schema|grammar).{0,80}too (many|complex|large)|too many optional|function calling with a response mime",
     r"schema must be a json schema of .{0,12}object",
 )
-_THINKS_BY_DEFAULT = words(r"(incompatible|not supported) (with|when|in) thinking")
+_CLASHES_WITH_THINKING = words(r"(incompatible|not support).{0,60} (with|when|in) thinking")
 _UNPARSED = words(r"deserializ|unmarshal|did not match any")
 MAX_EDITS = 20  # each is a pass over the request
 
@@ -61,12 +61,15 @@ class Proposals:
             yield from self._less_strict()
         if _BEYOND_ENFORCING.search(self._message):
             yield Repair("schema_in_prompt", True, scope="request")
+        clashes_with_thinking = _CLASHES_WITH_THINKING.search(self._message)
+        if clashes_with_thinking and "tool_choice" in self._message and self.body.get("enable_thinking") is True:
+            yield Repair(edits=(Edit("set", ("enable_thinking",), False),), scope="request")
         choices = [list(self._for_complaint(complaint)) for complaint in self._complaints]
         firsts = [repairs[0] for repairs in choices if repairs and repairs[0].edits]
         if len(firsts) > 1:  # a validator lists all its complaints, and one attempt can meet them all
             yield _joined(firsts)
         yield from (repair for repairs in choices for repair in repairs)
-        if _THINKS_BY_DEFAULT.search(self._message) and "messages" in self.body and "thinking" not in self.body:
+        if clashes_with_thinking and "messages" in self.body and "thinking" not in self.body:
             yield Repair(edits=(Edit("set", ("thinking",), {"type": "disabled"}),), scope="request")
         if _UNPARSED.search(self._message):  # typed parsers often refuse a null without saying where
             inner = (field for field in self._fields if field.path[:-1] in (("messages", EACH), ("input", EACH)))
@@ -78,7 +81,7 @@ class Proposals:
             )
 
     def _less_strict(self) -> Iterator[Repair]:
-        """Gives up the provider's enforcement of schemas. The gateway then checks the reply itself."""
+        """Gives up the provider's enforcement of schemas. The gateway still checks an output, but not a tool call."""
         strict = [field for field in self._fields if field.name == "strict" and field.value is True]
         tools = tuple(Edit.of("replace", each, False, this_value=True) for each in strict if not each.is_setting)
         output = tuple(Edit.of("replace", each, False) for each in strict if each.is_setting)
@@ -110,7 +113,8 @@ class Proposals:
             name, value = assigned
             # A request is never stored against its wish.
             if value is False or (plain(name) in REASONING and (value is True or value in LEVELS)):
-                field = next((field for field in about if field.name == plain(name)), Field((name,), None))
+                absent = Field((name[0].lower() + name[1:],), None)  # the name may open a sentence
+                field = next((field for field in about if field.name == plain(name)), absent)
                 yield self._each.remembered(Edit.of("set", field, value), text)
 
 
