@@ -4,6 +4,7 @@ import copy
 import gzip
 import json
 import random
+import time
 from pathlib import Path
 
 import msgspec
@@ -93,3 +94,14 @@ def test_recorded_rejections_get_a_repair_only_where_one_is_safe():
         "send output_config.effort xhigh as high",
         "temperature at least 0",
     ]
+
+
+def test_a_long_rejection_of_a_request_with_many_fields_is_read_in_linear_time():
+    def seconds(words, fields):
+        body = json.dumps({"model": "m", "seed": 1} | {f"f_{at}": 1 for at in range(fields)}).encode()
+        rejection, start = failure("seed is not all that it might be " * (words // 8)), time.process_time()
+        list(Proposals(rejection, body, frozenset()))
+        return time.process_time() - start
+
+    both, apart = (min(map(seconds, [400] * 3, [900] * 3)), seconds(400, 1) + seconds(8, 900))
+    assert both < 5 * apart

@@ -80,7 +80,7 @@ def complaints(message: str, param: str | None, fields: list[Field]) -> list[Com
     named = (remedy and finder.named_in(text[: remedy.start()])) or finder.named_in(text)
     named = named or _by_number(text, fields)
     stated = finder.at(_segments(param)) if param else None
-    about = list({field.path: field for field in ([stated] if stated else []) + named}.values())
+    about = list({field.path: field for field in ([stated] if stated else []) + named}.values())[:MAX_COMPLAINTS]
     # Beside one of its own fields, an object is only the place.
     places_only = {field.path[:depth] for field in about for depth in range(len(field.path))}
     return [Complaint(text, [field for field in about if field.path not in places_only])]
@@ -116,6 +116,10 @@ class _Finder:
                 for value in field.value[:20] if isinstance(field.value, list) else [field.value]:
                     if isinstance(value, str) and 0 < len(value) <= 60 and path[:1] not in (("messages",), ("input",)):
                         self._by_value.setdefault(plain(value), field)
+        settings = [(field.name, field) for field in self._by_name.values() if field.is_setting]
+        self._by_synonym = {
+            word: field for word, family in _SYNONYMS.items() for name, field in reversed(settings) if name in family
+        }
 
     def at(self, segments: list[str]) -> Field | None:
         """The field at a path. Validators add steps of their own, such as "body" or a block's type."""
@@ -164,9 +168,7 @@ class _Finder:
     def _named(self, name: str) -> Field | None:
         if name in self._by_name and (name not in _SYNONYMS or self._by_name[name].is_setting):
             return self._by_name[name]
-        family = _SYNONYMS.get(name, ())
-        settings = (field for field in self._by_name.values() if field.name in family and field.is_setting)
-        return next(settings, self._by_name.get(name) if name in TOKEN_LIMITS else None)
+        return self._by_synonym.get(name, self._by_name.get(name) if name in TOKEN_LIMITS else None)
 
 
 def _is_marked(word: str, text: str, start: int) -> bool:
