@@ -487,9 +487,14 @@ def test_a_rejection_is_repaired_at_the_first_try(gateway, upstream, model, clie
 
 def test_betas_that_one_model_refuses_are_dropped(gateway, upstream):
     upstream.script(Error(400, "invalid beta flag"), "Low.")
-    beta = {"anthropic-beta": "effort-2025-11-24"}
-    reply = call(gateway, "/v1/messages", beta, model=f"a/{CLAUDE}", max_tokens=9, messages=[ASK])
-    assert (reply.status_code, adjustments(reply)) == (200, {"dropped anthropic_beta"})
+    body, dropped = {"model": f"a/{CLAUDE}", "max_tokens": 9, "messages": [ASK]}, {"dropped anthropic_beta"}
+    for beta, attempts, noted in (
+        ("effort-2025-11-24", "2", dropped),
+        ("effort-2025-11-24", "1", dropped),
+        ("context-1m-2025-08-07", "1", set()),
+    ):
+        reply = call(gateway, "/v1/messages", {"anthropic-beta": beta}, **body)
+        assert (reply.status_code, reply.headers["x-turnout-attempts"], adjustments(reply)) == (200, attempts, noted)
 
 
 VIDEO = {"type": "file", "file": {"file_data": "data:video/mp4;base64,AAAA"}}

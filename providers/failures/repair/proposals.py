@@ -55,6 +55,8 @@ class Proposals:
 
     def __iter__(self) -> Iterator[Repair]:
         yield from self.worded
+        if "invalid beta flag" in self._message and (betas := self.body.get("anthropic_beta")):  # Bedrock names none
+            yield Repair(edits=(Edit.of("drop", Field(("anthropic_beta",), betas), this_value=True),))
         if says.NEEDS_STREAM.search(self._message):
             yield Repair("always_stream", True)
         if _TOO_STRICT.search(self._message):

@@ -37,7 +37,6 @@ _TABLE: dict[re.Pattern[str], list[Repair]] = {
     ],
     words(r"support the outputConfig field|output_config.format: extra inputs"): [Repair("schema_in_prompt", True)],
     words(r"support the strict field"): [Repair(edits=(_NOT_STRICT,))],
-    words(r"invalid beta flag"): [Repair(edits=(Edit("drop", ("anthropic_beta",)),), scope="request")],
     words(ROLE_ORDER): [_AS_SYSTEM, _of_model("merge_messages"), _LATE_AS_USER, _BRIDGE],
     words(r"tool call ids? .{0,200}length (of )?9"): [_of_model("tool_ids", "nine")],
     words(r"(tool_calls\[\d+\]\.id|tool_use\.id|tool_use_id|call_id).{0,80}(too long|should match pattern)"): [

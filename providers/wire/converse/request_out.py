@@ -5,10 +5,9 @@ from collections.abc import Sequence
 
 from providers.wire import bedrock
 from providers.wire.chat.patch import BRIDGE
-from providers.wire.conversation import Conversation, Media, Message, OutputFormat, Tool
+from providers.wire.conversation import Conversation, Message, OutputFormat, Tool
 from providers.wire.converse.blocks_out import BlockWriter
 from providers.wire.converse.settings import write_settings
-from providers.wire.errors import Unsupported
 from providers.wire.json import Json, present, to_text
 from providers.wire.lowering import NOTHING_SAID
 from providers.wire.messages import json_prompt
@@ -50,23 +49,10 @@ def count_request(body: Json, model: str) -> tuple[str, Json]:
 
 def _messages(given: Sequence[Message], writer: BlockWriter, destination: Destination) -> tuple[list[Json], list[Json]]:
     """The system prompt's blocks, and turns that alternate, from the user's to the user's."""
-    system: list[Json] = []
-    turns: list[Json] = []
-    for message in given:
-        role, blocks = message.role, writer.write(message.parts)
-        if role == "assistant" and (media := [part for part in message.parts if type(part) is Media]):
-            raise Unsupported(f"{media[0].describe()} in an assistant message")
-        if role == "system" and not turns:
-            system += blocks
-        elif turns and turns[-1]["role"] == role:
-            turns[-1]["content"] += blocks
-        elif blocks or role == "user":
-            turns.append({"role": role, "content": blocks})
-    if turns and turns[0]["role"] != "user":
+    system, turns = anthropic.write_turns(given, writer.write)
+    if turns[0]["role"] != "user":
         destination.note("added a user message before the assistant's first")
         turns.insert(0, {"role": "user", "content": [{"text": NOTHING_SAID}]})
-    if not turns or turns[-1]["role"] == "assistant":
-        turns.append({"role": "user", "content": []})
     if destination.quirks.assistant_after_tools:
         turns = [each for turn in turns for each in _with_results_alone(turn, destination)]
     for turn in turns:

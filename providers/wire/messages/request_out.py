@@ -1,7 +1,7 @@
 """A lowered conversation, written as a Messages request. Converse, which has the same rules, shares the helpers."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from msgspec.structs import replace
 
@@ -11,6 +11,7 @@ from providers.wire.conversation import (
     Media,
     Message,
     OutputFormat,
+    Part,
     Thinking,
     Tool,
     as_cache_control,
@@ -59,12 +60,14 @@ def write_request(conversation: Conversation, destination: Destination) -> Json:
     return body
 
 
-def _messages(given: Sequence[Message], destination: Destination) -> tuple[list[Json], list[Json]]:
-    """The system prompt's blocks, and the turns, with each run of one role as one message."""
+def write_turns(
+    given: Sequence[Message], write: Callable[[Sequence[Part]], list[Json]]
+) -> tuple[list[Json], list[Json]]:
+    """The system prompt's blocks, and the turns, with each run of one role as one message. A user's may be empty."""
     system: list[Json] = []
     turns: list[Json] = []
     for message in given:
-        role, blocks = message.role, write_blocks(message.parts, destination)
+        role, blocks = message.role, write(message.parts)
         if role == "assistant" and (media := [part for part in message.parts if type(part) is Media]):
             raise Unsupported(f"{media[0].describe()} in an assistant message")
         if role == "system" and not turns:
@@ -75,6 +78,11 @@ def _messages(given: Sequence[Message], destination: Destination) -> tuple[list[
             turns.append({"role": role, "content": blocks})
     if not turns or turns[-1]["role"] == "assistant":  # it would be taken for a prefill
         turns.append({"role": "user", "content": []})
+    return system, turns
+
+
+def _messages(given: Sequence[Message], destination: Destination) -> tuple[list[Json], list[Json]]:
+    system, turns = write_turns(given, lambda parts: write_blocks(parts, destination))
     for turn in turns:
         if not turn["content"]:
             destination.note("blank user message replaced by a note")
