@@ -111,7 +111,7 @@ class Connection(Limited):
         max_length=20,
         blank=True,
         choices=protocol_choices,
-        help_text="Leave empty for the provider's usual one.",
+        help_text="Leave empty to let Turnout choose.",
     )
     base_url = models.CharField("base URL", max_length=500, blank=True, help_text="Leave empty for the provider's own.")
     region = models.CharField(max_length=40, blank=True, default="")

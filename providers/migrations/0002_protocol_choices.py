@@ -17,7 +17,7 @@ class Migration(migrations.Migration):
             field=models.CharField(
                 blank=True,
                 choices=providers.models.protocol_choices,
-                help_text="Leave empty for the provider's usual one.",
+                help_text="Leave empty to let Turnout choose.",
                 max_length=20,
             ),
         ),

@@ -29,7 +29,7 @@ from providers.wire.errors import Problem
 from providers.wire.events import Delta, Event, Finish, PartEnd, PartStart, Start, Usage
 from providers.wire.json import Json, without
 from providers.wire.mender import Asked, Mender
-from providers.wire.quirks import LimitedQuirks, Quirks
+from providers.wire.quirks import Quirks
 from providers.wire.sse import SseFramer
 from providers.wire.tool_names import ToolRules
 
@@ -70,10 +70,6 @@ class Destination(msgspec.Struct, gc=False):
     max_output_tokens: int | None = None
     adjusted: list[str] = []
     headers: Mapping[str, str] = {}  # those to send; a variant's patch may replace them
-
-    def __post_init__(self) -> None:
-        if type(self.quirks) is LimitedQuirks:
-            self.max_output_tokens = self.quirks.max_output_tokens
 
     def note(self, adjustment: str) -> None:
         """Records something dropped or changed, as "dropped top_k" or "clamped max_tokens to 8192"."""

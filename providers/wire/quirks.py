@@ -149,9 +149,3 @@ class Quirks(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         dict[ErrorKind, tuple[str, ...]],
         Meta(description="Words in an error that decide its kind, ahead of the built-in ones."),
     ] = {}
-
-
-class LimitedQuirks(Quirks, frozen=True):
-    """With the output limit that a rejection stated. Only repair makes these: operators set a limit on the model."""
-
-    max_output_tokens: int | None = None

@@ -103,7 +103,7 @@ class ConnectionPage(ProtectedDeleteMixin):
             "name": free_name(provider.id),
             "base_url": own_url or "Required: the address of your server or resource",
             "region": f"Such as {provider.cloud.region_example}" if provider.cloud else "",
-            "protocol": f"Usual: {provider.protocols[0]}",
+            "protocol": "Chosen per request" if provider.chooses_protocol else f"Usual: {provider.protocols[0]}",
             "auth": "Usual header",
             "api_key": "Paste the key" if provider.needs_key else "Only if the server asks for one",
             "headers": "\n".join(f"{name}: (required)" for name in provider.required_headers),
