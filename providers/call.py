@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 
 import httpx
+import msgspec
 
 from providers.catalog import CATALOG
 from providers.failures.repair.edits import label
@@ -130,13 +131,16 @@ def to_endpoint(endpoint: Endpoint, body: Json, meter: Meter | None, upstream: U
         call.convert, call.rewrite = batches[0].convert, rewrite
     else:
         assert isinstance(endpoint, Forwarded) and meter
+        if quirks.set_fields and "set_fields" not in upstream.chosen_quirks:  # the catalog's are for conversations
+            destination.quirks = msgspec.structs.replace(quirks, set_fields={})
         sent, headers = with_field_quirks(body | {"model": upstream.model}, destination), account.headers
         if isinstance(body, Form):
             content_type, written = write_form(sent)
             headers = headers | {"content-type": content_type}
         else:
             written = dumps(sent)
-        call = Call(upstream, quirks, account.url(endpoint.path), headers, written, meter=(meter := replace(meter)))
+        url = account.url(account.provider.endpoint_paths.get(endpoint.name, endpoint.path))
+        call = Call(upstream, quirks, url, headers, written, meter=(meter := replace(meter)))
         call.reader = partial(EndpointReader, endpoint, body, meter, account.protocol)
     call.adjusted = destination.adjusted
     return call

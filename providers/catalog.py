@@ -28,6 +28,7 @@ class Provider:
     protocol_models: dict[str, str] = field(default_factory=dict)  # a pattern, where a protocol serves only some
     model_quirks: dict[str, dict[str, Any]] = field(default_factory=dict)  # by a pattern of the model's name
     variants: dict[str, Protocol] = field(default_factory=dict)  # its own forms of some protocols, by name
+    endpoint_paths: dict[str, str] = field(default_factory=dict)  # by name, where one is not at its usual path
     forwarded_headers: tuple[str, ...] = ()  # of the client's, besides the protocol's own
     required_headers: tuple[str, ...] = ()
     local: bool = False  # and so needs no credential
@@ -321,6 +322,7 @@ _ENTRIES = (
             "max_embedding_inputs": 96,
         },
         prices="cohere",
+        endpoint_paths={"rerank": "/../../v2/rerank"},  # outside its compatibility API
     ),
     Provider("meta", "Meta Model API", "https://api.meta.ai/v1", (RESPONSES, CHAT), prices="meta"),
     Provider(

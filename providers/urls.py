@@ -4,9 +4,11 @@ import re
 from urllib.parse import urlsplit, urlunsplit
 
 from providers.catalog import Provider
+from providers.wire.endpoints.table import FORWARDED
 from providers.wire.protocols import PROTOCOLS
 
-_ENDPOINTS = ["embeddings", "models", *(protocol.path_pattern for protocol in PROTOCOLS.values())]
+_ENDPOINTS = ["embeddings", "models", *(row.path[1:] for row in FORWARDED)]
+_ENDPOINTS += [protocol.path_pattern for protocol in PROTOCOLS.values()]
 _PASTED_ENDPOINT = re.compile(f"/({'|'.join(_ENDPOINTS)})$")
 _PASTED_CLOUD_PATH = re.compile(r"/v1(beta1)?(/projects/.*)?$|/model/.+/(converse|invoke)[a-z-]*$")
 _VERSION = re.compile(r"/v\d+\w*$")

@@ -2,6 +2,7 @@
 
 from io import BytesIO
 
+from django.conf import settings
 from django.core.exceptions import RequestDataTooBig, SuspiciousOperation, TooManyFieldsSent, TooManyFilesSent
 from django.core.files.uploadhandler import MemoryFileUploadHandler
 from django.http.multipartparser import MultiPartParser, MultiPartParserError
@@ -10,6 +11,8 @@ from django.utils.http import parse_header_parameters
 from providers.wire.endpoints.form import Form, Upload
 from providers.wire.errors import Category, InvalidRequest, Problem
 from providers.wire.json import Json
+
+MAX_PARTS = 500
 
 
 class _InMemory(MemoryFileUploadHandler):
@@ -29,12 +32,18 @@ def parse_form(raw: bytes, content_type: str) -> Json:
     meta = {"CONTENT_TYPE": "multipart/" + content_type.partition("/")[2], "CONTENT_LENGTH": len(raw)}
     try:
         parser = MultiPartParser(meta, BytesIO(raw), [_InMemory()], "utf-8")
-        # Django would leave out a last part that was cut, and say nothing.
-        if f"--{parse_header_parameters(content_type)[1]['boundary']}--".encode() not in raw:
+        delimiter = f"--{parse_header_parameters(content_type)[1]['boundary']}".encode()
+        if delimiter + b"--" not in raw:  # Django would leave out a last part that was cut, and say nothing
             raise InvalidRequest("The form ends before its closing boundary.")
+        if raw.count(delimiter) > MAX_PARTS + 1:  # its own limits do not count parts that have no name
+            raise TooManyFieldsSent
         texts, files = parser.parse()
-    except (RequestDataTooBig, TooManyFieldsSent, TooManyFilesSent):
-        raise Problem(Category.TOO_LARGE, "The form has too many fields or files, or too much text.") from None
+    except (RequestDataTooBig, TooManyFieldsSent):
+        limit = f"{MAX_PARTS} parts, or {(settings.DATA_UPLOAD_MAX_MEMORY_SIZE or 0) / 2**20:g} MiB outside its files"
+        raise Problem(Category.TOO_LARGE, f"The form has more than the limit of {limit}.") from None
+    except TooManyFilesSent:
+        limit = f"{settings.DATA_UPLOAD_MAX_NUMBER_FILES} files"
+        raise Problem(Category.TOO_LARGE, f"The form has more than the limit of {limit}.") from None
     except (MultiPartParserError, SuspiciousOperation, LookupError, ValueError) as error:
         raise InvalidRequest(f"The request body is not a valid multipart form: {str(error)[:200]!r}") from None
     fields: dict[str, list[object]] = {name: list(values) for name, values in texts.lists()}

@@ -16,7 +16,7 @@ from providers.wire.errors import Problem
 from tests.protocols.helpers import use
 from tests.support.clients import http_client
 from tests.support.gateway import KEY, connection
-from tests.support.upstream import Cut, Error, Raw, Reply
+from tests.support.upstream import Error, Raw
 
 
 def recording(seconds):
@@ -96,10 +96,11 @@ def test_a_reply_that_is_no_answer_is_never_a_success(gateway, upstream, path):
     page = "<!DOCTYPE html><html>" + "Sign in. " * 20
     empty = {"choices": [CHOICE | {"text": ""}], "data": [{}], "results": [], "text": None}
     error = {"error": {"message": "It broke. " * 20}}
-    for bad in (Raw(b""), Raw({}), Raw(b"null"), Raw(page), Raw(empty), Raw(error), Reply("Hi", fault=Cut(after=0))):
+    unusable = [Raw("Try again later. " * 9), Raw(error, content_type="audio/mpeg"), Raw([b'{"text": "a"'], cut=True)]
+    for bad in (Raw(b""), Raw({}), Raw(b"null"), Raw(page), Raw(empty), Raw(error), *unusable):
         answer(upstream, bad)
         assert post(gateway, path).status_code in (502, 503), bad
-    assert len(upstream.requests) == 7
+    assert len(upstream.requests) == 9
 
 
 @pytest.mark.parametrize(
@@ -169,9 +170,10 @@ def test_audio_is_streamed_byte_for_byte(gateway, upstream, delivery):
     assert ("content-length" in speech.response.headers) == (delivery == "whole")
 
 
-def test_audio_that_is_cut_breaks_the_connection(gateway, upstream):
+@pytest.mark.parametrize("short", [Raw([WAV[:5000]]), Raw([WAV[44:]], content_type="audio/pcm", cut=True)])
+def test_audio_that_is_cut_breaks_the_connection(gateway, upstream, short):
     gateway.route(upstream)
-    answer(upstream, Raw([WAV[:5000]], content_type="audio/wav"))
+    answer(upstream, short)
     with pytest.raises(Exception, match=r"incomplete|disconnected|reset"):
         post(gateway, "audio/speech")
     assert gateway.log()[0].status == 502
@@ -340,3 +342,22 @@ def test_the_operators_unit_price_spends_a_budget(gateway, upstream, path, more,
     answer(upstream, Raw(CASES[path][1] if more is None else CASES[path][1] | more))
     assert [post(gateway, path, "a/m").status_code for _ in range(2)] == [200, 402]
     assert gateway.log()[0].cost_usd == pytest.approx(0.5 * units)
+
+
+def test_a_form_of_countless_parts_is_refused():
+    part = b'--b\r\nContent-Disposition: form-data; filename="a"\r\n\r\nx\r\n'
+    with pytest.raises(Problem, match="500 parts"):
+        parse_form(part * 501 + b"--b--", "multipart/form-data; boundary=b")
+
+
+@pytest.mark.parametrize(
+    ("provider", "base", "path"),
+    [("cohere", "/compatibility/v1", "/v2/rerank"), ("custom", "/v1/rerank", "/v1/rerank")],
+)
+def test_rerank_is_found_from_the_base_url(gateway, upstream, provider, base, path):
+    gateway.configure(connections=[connection("a", upstream, provider=provider, base_url=upstream.url + base)])
+    answer(upstream, Raw(RANKING))
+    reply = http_client().post(
+        f"{gateway.url}/v2/rerank", json=CASES["rerank"][0] | {"model": "a/m"}, headers={"x-api-key": KEY}
+    )
+    assert (reply.json(), upstream.requests[0].path) == (RANKING, path)

@@ -76,12 +76,24 @@ def measure_transcription(body: Json) -> Meter:
     )
 
 
+class _Recording(BytesIO):
+    """Fails after so many reads, since a damaged file can make a reader crawl through it for seconds."""
+
+    reads_left = 30_000
+
+    def read(self, size: int | None = -1) -> bytes:
+        self.reads_left -= 1
+        if self.reads_left < 0:
+            raise EOFError
+        return super().read(size)
+
+
 def _minutes(data: bytes) -> float:
     """The length that a recording states, or else a guess from its size."""
     from tinytag import TinyTag, TinyTagException
 
-    with suppress(TinyTagException):
-        if (seconds := TinyTag.get(file_obj=BytesIO(data), tags=False).duration or 0) > 0:
+    with suppress(TinyTagException, EOFError):
+        if (seconds := TinyTag.get(file_obj=_Recording(data), tags=False).duration or 0) > 0:
             return seconds / 60
     return len(data) / _USUAL_BYTES
 

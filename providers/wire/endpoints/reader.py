@@ -24,8 +24,9 @@ _SNIFFED_BYTES = 64  # of audio, which is more than a WAV header with no sound a
 _LONGEST_WAV = 1 << 30  # a server that streams one states a larger size, since it cannot know the real one
 _START = rb"(?:\xef\xbb\xbf)?\s*"
 _JSON = re.compile(_START + rb'(?:\[\s*)?\{\s*["}]')
-_EVENTS = re.compile(_START + rb"(?:data|event|id|retry|error|):")
+_EVENTS = re.compile(_START + rb"(?:data|event|id|retry|error|):[\t-~]")
 _PAGE = re.compile(_START + rb"<(?:!doctype|html|head|body|\?xml)", re.IGNORECASE)
+_TEXT = re.compile(rb"[^\0-\x08\x0e-\x1f\xff]*\Z")
 _BYTES = "application/octet-stream"
 _AUDIO_TYPE = re.compile(r"(audio/[\w.+-]+|application/ogg)(; ?[\w-]+=[\w.-]+)*", re.ASCII)
 
@@ -91,10 +92,12 @@ class EndpointReader(ReplyReader):
         if self._events and _EVENTS.match(head):
             self.is_stream = True
             return True
-        is_written = self._stated_type.startswith("text/") or _JSON.match(head) or _PAGE.match(head)
+        # Silence in A-law is all printable, so a reply that is called audio must look like more than text.
+        is_named = _AUDIO_TYPE.fullmatch(self._stated_type)
+        is_written = any(each.match(head) for each in (_JSON, _PAGE, _EVENTS)) if is_named else _TEXT.match(head)
         self.is_stream = self._is_audio = gives_audio and not is_written
         if self._is_audio:
-            self.media_type = self._stated_type if _AUDIO_TYPE.fullmatch(self._stated_type) else _BYTES
+            self.media_type = self._stated_type if is_named else _BYTES
             if head.startswith(b"RIFF"):
                 self._stated_size = int.from_bytes(head[4:8], "little")
         return self._is_audio

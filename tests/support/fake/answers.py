@@ -76,6 +76,7 @@ class Raw(Answer):
     body: dict | bytes | str | list = b""
     status: int = 200
     content_type: str | None = None  # by default, an event stream for a list and JSON otherwise
+    cut: bool = False  # a list's connection closes with no end to the body
 
 
 @dataclass(frozen=True)

@@ -43,7 +43,7 @@ async def _raw(raw, connection):
     for chunk in raw.body:
         await connection.send(_as_bytes(chunk))
         await pause(0.001)  # so that the peer tends to read each write by itself
-    connection.end()
+    connection.cut() if raw.cut else connection.end()
 
 
 async def _whole(reply, body, dialect, connection):
