@@ -31,6 +31,7 @@ PATHS = (
     *(f"{_USAGE}?{query}" for query in ("", "period=all", "period=all&key=key-3")),
     *(f"/api/{name}/" for name in _API),
     "/api/usage/total/",
+    *(f"{_LOG}?q=chatcmpl-1", "/api/log/?reply_id=chatcmpl-1", "/api/log/?client_request_id=trace-2"),
     *(f"/api/log/?{query}" for query in ("", "request_id=req-1", "failed=true", "status=418", *_NOTHING)),
 )
 

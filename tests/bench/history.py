@@ -44,6 +44,8 @@ def _request(rng, number, when):
     attempt = {"target": names["target"], "why": "first", "verdict": verdict, "offset_ms": 0, "duration_ms": 900}
     return names | {
         "request_id": f"req-{number}",
+        "reply_id": f"chatcmpl-{number}",
+        "client_request_id": "" if number % 2 else f"trace-{number}",
         "started_at": connection.ops.adapt_datetimefield_value(when),
         "endpoint": "chat",
         "stream": True,
