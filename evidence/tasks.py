@@ -3,6 +3,10 @@
 # Celery's decorators have no types.
 # mypy: disable-error-code="untyped-decorator"
 
+import logging
+import threading
+from collections import deque
+
 from celery import shared_task, signals
 
 from evidence.log.pruning import prune
@@ -10,10 +14,19 @@ from evidence.models import ProbeRun
 from evidence.probes import runs
 from evidence.probes.commit import running_commit
 
+logger = logging.getLogger(__name__)
+_waiting: deque[int] = deque()
+_probing = threading.Lock()
+
 
 @signals.worker_init.connect
 def note_commit(**_: object) -> None:
     running_commit()
+
+
+@signals.worker_ready.connect
+def resume_queue(**_: object) -> None:
+    runs.publish_queued_runs()
 
 
 @shared_task
@@ -24,11 +37,19 @@ def run_schedule(schedule_id: int) -> None:
 
 @shared_task
 def run_probe(run_id: int) -> None:
+    """Carries out a run, or leaves it to the thread that is probing already. The other threads stay free."""
     # Imported late: most workers never probe, and need no HTTP client in memory.
     from evidence.probes.runner import carry_out
 
-    if run := ProbeRun.objects.filter(pk=run_id).first():
-        carry_out(run)
+    _waiting.append(run_id)
+    while _waiting and _probing.acquire(blocking=False):
+        try:
+            if _waiting and (run := ProbeRun.objects.filter(pk=_waiting.popleft()).first()):
+                carry_out(run)
+        except Exception:
+            logger.exception("A probe run stopped on an error.")
+        finally:
+            _probing.release()
 
 
 @shared_task

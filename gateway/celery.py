@@ -1,6 +1,6 @@
 """The Celery app. `serve` runs its worker and beat; any number of both may share a database and a broker.
 
-To run them apart from `serve`: python -m celery -A gateway.celery worker -B --pool solo
+To run them apart from `serve`: python -m celery -A gateway.celery worker -B --pool threads -c 4
 """
 
 import os

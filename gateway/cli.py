@@ -13,7 +13,7 @@ from gateway.server import set_up_django
 from providers.secrets import WrongSecretKey
 
 # These work on a new home, and after an upgrade, with no `migrate` first.
-_MIGRATING = {"apply", "export", "probe_merge", "createsuperuser", "drf_create_token", "loaddata"}
+_MIGRATING = {"apply", "export", "probe", "probe_merge", "createsuperuser", "drf_create_token", "loaddata"}
 _HELP = """\
 Turnout, a self-hosted LLM gateway.
 
@@ -37,7 +37,7 @@ def main() -> None:
             from gateway.server.database import migrate, prepare  # it imports models
 
             # Checking the secret key decrypts credentials, which a probe may not do before its opt-in is checked.
-            migrate() if command == "probe_merge" else prepare()
+            migrate() if command in ("probe", "probe_merge") else prepare()
         execute_from_command_line()
     except (ImproperlyConfigured, WrongSecretKey) as error:
         sys.exit(str(error))

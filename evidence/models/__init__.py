@@ -1,4 +1,4 @@
 from evidence.models.log import DailyUsage, HourlyTraffic, RequestLog
-from evidence.models.probes import ProbeResult, ProbeRun, ProbeSchedule
+from evidence.models.probes import ProbeKind, ProbeResult, ProbeRun, ProbeSchedule
 
-__all__ = ["DailyUsage", "HourlyTraffic", "ProbeResult", "ProbeRun", "ProbeSchedule", "RequestLog"]
+__all__ = ["DailyUsage", "HourlyTraffic", "ProbeKind", "ProbeResult", "ProbeRun", "ProbeSchedule", "RequestLog"]

@@ -1,1 +1,1 @@
-"""The merge probe: asks a model whether it needs adjacent messages merged, and keeps the evidence."""
+"""Probes: test requests that show what a model really does. `runner` is the engine, and each kind has a package."""

@@ -1,38 +1,53 @@
 """Results as text. Each function takes rows in their usual order: `run.results.all()`, or those of many runs."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import msgspec
 from django.http import Http404, HttpResponse
 from django.utils.http import content_disposition_header
 
-from evidence.models import ProbeResult
-from evidence.probes.readings import Evidence, Pair, evidence_in
+from evidence.models import ProbeKind, ProbeResult
+from evidence.probes.merge.readings import Evidence, Pair, evidence_in
 
-FIELDS = (
-    *("date", "commit", "provider", "connection", "model", "api_path", "scenario", "variant", "requests", "blocked"),
-    *("status", "outcome", "stream_end", "markers_ok", "input_tokens", "output_tokens", "notes"),
+_SHARED_FIELDS = (
+    *("run", "kind", "target", "date", "commit", "provider", "connection", "model", "api_path", "scenario"),
+    *("requests", "blocked", "status", "outcome", "stream_end", "input_tokens", "output_tokens", "notes"),
 )
+FIELDS: dict[str, tuple[str, ...]] = {
+    ProbeKind.MERGE: (*_SHARED_FIELDS, "variant", "markers_ok"),
+    ProbeKind.CAPABILITIES: (*_SHARED_FIELDS, "context_window", "cost_usd"),
+}
 JSON_LINES, MARKDOWN = "application/jsonl", "text/markdown"
-NOT_ESTABLISHED = "No probe has run, so whether merging is needed is not established."
+NOT_ESTABLISHED = "No probe has run, so what the models do is not established."
 
-_COLUMNS = ("Date", "Commit", "Provider/model", "Endpoint", "Scenario", "Preserve", "Merge", "Notes")
+_WHERE = ("Date", "Commit", "Provider/model", "Endpoint", "Scenario")
+_COLUMNS = (*_WHERE, "Preserve", "Merge", "Notes", "Run", "Target")
+_CAPABILITY_COLUMNS = (*_WHERE, "Outcome", "Context window", "Notes", "Run", "Target")
 _MARKUP = re.compile(r"[\\`*\[\]<>|&~$]|(?<![^\W_])_|_(?![^\W_])")  # an underscore within a word is only text
 
 
 def json_lines(results: Iterable[ProbeResult]) -> str:
-    return (
-        msgspec.json.Encoder().encode_lines({name: getattr(row, name) for name in FIELDS} for row in results).decode()
-    )
+    lines = ({name: row.serializable_value(name) for name in FIELDS[row.kind]} for row in results)
+    return msgspec.json.Encoder().encode_lines(lines).decode()
 
 
 def markdown(results: Iterable[ProbeResult]) -> str:
-    lines = [_line(found, pair) for found in evidence_in(results) for pair in found.pairs if pair.rows]
-    if not lines:
-        return f"{NOT_ESTABLISHED}\n"
+    """A table for each kind of probe that has rows."""
+    of_merge, of_capabilities = _by_kind(results)
+    merge_lines = [_line(found, pair) for found in evidence_in(of_merge) for pair in found.pairs if pair.rows]
+    tables = ((_COLUMNS, merge_lines), (_CAPABILITY_COLUMNS, list(map(_capability_line, of_capabilities))))
+    return "\n".join(_markdown_table(columns, lines) for columns, lines in tables if lines) or f"{NOT_ESTABLISHED}\n"
+
+
+def _markdown_table(columns: Sequence[str], lines: list[list[str]]) -> str:
     escaped = [[_MARKUP.sub(r"\\\g<0>", cell) for cell in line] for line in lines]
-    return "".join(f"| {' | '.join(line)} |\n" for line in (_COLUMNS, ["---"] * len(_COLUMNS), *escaped))
+    return "".join(f"| {' | '.join(line)} |\n" for line in (columns, ["---"] * len(columns), *escaped))
+
+
+def _by_kind(results: Iterable[ProbeResult]) -> tuple[list[ProbeResult], list[ProbeResult]]:
+    rows = list(results)
+    return [row for row in rows if row.kind == ProbeKind.MERGE], [row for row in rows if row.kind != ProbeKind.MERGE]
 
 
 def download(results: Iterable[ProbeResult], stem: str, suffix: str) -> HttpResponse:
@@ -45,9 +60,16 @@ def download(results: Iterable[ProbeResult], stem: str, suffix: str) -> HttpResp
 
 
 def plain_table(results: Iterable[ProbeResult]) -> str:
-    lines = [("Target", "Scenario", "Preserve", "Merge", "Reading")]
-    for found in evidence_in(results):
-        lines += [(found.target, pair.scenario.name, *pair.outcomes, _remarks(pair)) for pair in found.pairs]
+    """One run, for a terminal."""
+    of_merge, of_capabilities = _by_kind(results)
+    lines: list[tuple[str, ...]]
+    if of_capabilities:
+        lines = [("Target", "Scenario", "Outcome", "Notes")]
+        lines += [(row.target, row.scenario, row.finding, row.notes) for row in of_capabilities]
+    else:
+        lines = [("Target", "Scenario", "Preserve", "Merge", "Reading")]
+        for found in evidence_in(of_merge):
+            lines += [(found.target, pair.scenario.name, *pair.outcomes, _remarks(pair)) for pair in found.pairs]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     return "".join("  ".join(map(str.ljust, line, widths)).rstrip() + "\n" for line in lines)
 
@@ -59,16 +81,15 @@ def short_commit(commit: str) -> str:
 
 def _line(found: Evidence, pair: Pair) -> list[str]:
     first = pair.rows[0]
-    connection = f"connection {found.connection}" if found.connection not in ("", found.provider) else ""
-    return [
-        f"{first.date:%Y-%m-%d}",
-        short_commit(first.commit),
-        f"{found.provider}/{found.model}",
-        first.api_path,
-        pair.scenario.name,
-        *pair.outcomes,
-        "; ".join(filter(None, (_remarks(pair), connection))),
-    ]
+    return [*_where(first), *pair.outcomes, _remarks(pair), str(found.run_id), found.target]
+
+
+def _capability_line(row: ProbeResult) -> list[str]:
+    return [*_where(row), row.outcome, str(row.context_window or ""), row.notes, str(row.run_id), row.target]
+
+
+def _where(row: ProbeResult) -> list[str]:
+    return [f"{row.date:%Y-%m-%d}", short_commit(row.commit), f"{row.provider}/{row.model}", row.api_path, row.scenario]
 
 
 def _remarks(pair: Pair) -> str:

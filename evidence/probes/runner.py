@@ -1,37 +1,25 @@
-"""Carries out a run, for the command and the worker alike."""
+"""The engine: carries out a run of any kind, for the commands and the worker alike."""
 
-import asyncio
 import time
-from collections.abc import Callable, Coroutine
-from itertools import product
-from typing import Any, TypeVar
 
 from django.conf import settings
 
-from evidence.models import ProbeResult, ProbeRun
-from evidence.probes import runs
+from evidence.models import ProbeKind, ProbeResult, ProbeRun
+from evidence.probes import adoption, runs
 from evidence.probes.commit import running_commit
-from evidence.probes.outcomes import observed
-from evidence.probes.scenarios import SCENARIOS
-from evidence.probes.sending import NotSetUp, ask, check_model_is_present, set_up
+from evidence.probes.findings import findings_of
+from evidence.probes.kinds import PROBES, cost_in_words, most_cost
+from evidence.probes.sending import NotSetUp, check_model_is_present, set_up
 from evidence.probes.target_list import Refused
 from evidence.probes.targets import ProbeTarget, resolve
-from providers.upstream import Upstream
+from evidence.probes.visit import Progress, Stopped, Visit
 
-T = TypeVar("T")
-Progress = Callable[[str], object]
 Status = ProbeRun.Status
-Outcome = ProbeResult.Outcome
-Variant = ProbeResult.Variant
 
 _UNKNOWN_COMMIT = (
     "The commit of the running code is unknown, and evidence must name it. Nothing was sent. "
     "Run Turnout from a git checkout, or from a package that was built from one."
 )
-
-
-class _TakenForDead(Exception):
-    """This process stalled for so long that its run was marked as dead."""
 
 
 def carry_out(run: ProbeRun, progress: Progress = lambda line: None) -> None:
@@ -45,8 +33,10 @@ def carry_out(run: ProbeRun, progress: Progress = lambda line: None) -> None:
             runs.close(run, *_probe_all(run, progress))
     except Refused as refusal:
         runs.close(run, Status.REFUSED, str(refusal))
-    except _TakenForDead:
-        pass
+    except Stopped:
+        if run.status == Status.RUNNING:
+            _note_changes(run)
+            runs.close(run, Status.CANCELLED, f"{run.cancelled_by} cancelled it.")
     except BaseException as error:
         runs.close(run, Status.FAILED, f"It was stopped by {type(error).__name__}.")
         raise
@@ -65,59 +55,54 @@ def _take_turn(run: ProbeRun, progress: Progress) -> bool:
 
 
 def _probe_all(run: ProbeRun, progress: Progress) -> tuple[Status, str]:
-    targets = resolve(run.targets)
+    targets = resolve(run.targets, run.kind)
     commit = running_commit()
     if commit is None:
         return Status.FAILED, _UNKNOWN_COMMIT
+    costs = [most_cost(run.kind, target, run.max_cost_usd) for target in targets]
     run.commit = commit
-    run.save(update_fields=["commit"])
-    problems = []
-    for target in targets:
-        if not target.speaks_chat:
-            _record_unsent(run, target, Outcome.NOT_APPLICABLE, "the probe covers Chat Completions only", progress)
-            continue
-        try:
-            upstream = set_up(target)
-            if target.provider.id == "dmr":
-                _while_alive(run, check_model_is_present(upstream))
-        except NotSetUp as problem:
-            _record_unsent(run, target, Outcome.SETUP_ERROR, str(problem), progress)
-            problems.append(f"{target} could not be set up: {problem}.")
-        else:
-            _probe(run, target, upstream, progress)
-    return Status.FAILED if problems else Status.FINISHED, " ".join(problems)
+    run.most_cost_usd = None if None in costs else sum(filter(None, costs))
+    run.save(update_fields=["commit", "most_cost_usd"])
+    if run.kind == ProbeKind.CAPABILITIES:
+        for target, cost in zip(targets, costs, strict=True):
+            progress(f"Cost of {target}: {cost_in_words(cost)}.")
+    problems = [problem for target in targets if (problem := _visit(run, target, progress))]
+    _note_changes(run)
+    if problems:
+        return Status.FAILED, " ".join(problems)
+    silent = _unanswered(run)
+    return Status.FINISHED, f"No request was answered by {', '.join(silent)}." if silent else ""
 
 
-def _probe(run: ProbeRun, target: ProbeTarget, upstream: Upstream, progress: Progress) -> None:
-    for scenario, variant in product(SCENARIOS, Variant):
-        sent = _while_alive(run, ask(upstream, scenario, merged=variant == Variant.MERGE))
-        result = _record(run, target, scenario=scenario.name, variant=variant, **observed(sent, scenario))
-        progress(f"{result}: {result.outcome}")
+def _visit(run: ProbeRun, target: ProbeTarget, progress: Progress) -> str:
+    """Probes one target. If it cannot be set up, returns a sentence that says why."""
+    probe = PROBES[run.kind]
+    visit = Visit(run, target, probe.steps, progress)
+    if not target.suits(run.kind):
+        visit.record_rest(ProbeResult.Outcome.NOT_APPLICABLE, "the probe covers Chat Completions only")
+        return ""
+    try:
+        upstream = set_up(target)
+        if target.provider.id == "dmr":
+            visit.wait_for(check_model_is_present(upstream))
+    except NotSetUp as problem:
+        visit.record_rest(probe.not_set_up, str(problem))
+        return f"{target} could not be set up: {problem}."
+    visit.budget.price = upstream.price
+    probe.visit(visit, upstream)
+    return ""
 
 
-def _record_unsent(run: ProbeRun, target: ProbeTarget, outcome: Outcome, why: str, progress: Progress) -> None:
-    for scenario, variant in product(SCENARIOS, Variant):
-        _record(run, target, scenario=scenario.name, variant=variant, outcome=outcome, notes=why)
-    progress(f"{target}: {outcome} ({why})")
+def _unanswered(run: ProbeRun) -> list[str]:
+    rows = list(run.results.exclude(outcome=ProbeResult.Outcome.NOT_APPLICABLE))
+    answered = {row.target for row in rows if row.outcome in ProbeResult.ANSWERED}
+    return [target for target in dict.fromkeys(row.target for row in rows) if target not in answered]
 
 
-def _record(run: ProbeRun, target: ProbeTarget, **fields: Any) -> ProbeResult:
-    return run.results.create(
-        commit=run.commit,
-        provider=target.provider.id,
-        connection=target.connection.name if target.connection else "",
-        model=target.model,
-        api_path=target.api_path,
-        **fields,
-    )
-
-
-def _while_alive(run: ProbeRun, request: Coroutine[Any, Any, T]) -> T:
-    """Runs a request, with heartbeats. The event loop pauses for each, since the ORM may not run inside one."""
-    with asyncio.Runner() as runner:
-        task = runner.get_loop().create_task(request)
-        while runs.heartbeat(run):
-            runner.run(asyncio.wait([task], timeout=runs.HEARTBEAT_SECONDS))
-            if task.done():
-                return task.result()
-    raise _TakenForDead
+def _note_changes(run: ProbeRun) -> None:
+    """Keeps what the run found changed, and what it adopted, for the dashboard."""
+    found = findings_of(run.kind, run)
+    run.changes = [f"{one.target}: {change}" for one in found for change in one.changes]
+    if run.adopt == "auto" and not run.cancelled_by:
+        run.changes += adoption.adopt_confirmed(run)
+    run.save(update_fields=["changes"])

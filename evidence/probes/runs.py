@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterable
 from datetime import timedelta
+from typing import Any
 
 from django.conf import settings
 from django.db import IntegrityError, transaction
@@ -11,7 +12,8 @@ from django.utils import timezone
 from django.utils.module_loading import import_string
 from kombu.exceptions import KombuError
 
-from evidence.models import ProbeRun, ProbeSchedule
+from evidence.models import ProbeKind, ProbeRun, ProbeSchedule
+from evidence.models.probes import DEFAULT_MAX_COST_USD
 from evidence.probes.cron import next_due
 from evidence.probes.target_list import Refused
 from evidence.probes.targets import resolve
@@ -22,21 +24,37 @@ logger = logging.getLogger(__name__)
 HOW_TO_OPT_IN = (
     "Nothing was sent. Probes send real requests, which may cost money: to allow them, set TURNOUT_RUN_LIVE_PROBES=1."
 )
-HEARTBEAT_SECONDS = 3
+COMMAND = "command"  # as `started_by`
+HEARTBEAT_SECONDS = 1
 DEAD_AFTER = timedelta(seconds=30)
 LOST_AFTER = timedelta(hours=6)
 CLOCK_SKEW = timedelta(seconds=10)  # how far a worker's clock may lag a beat's
 
 
-def open_run(targets: str | Iterable[str], started_by: str, schedule: str = "") -> ProbeRun:
-    """Records a run: queued, or else skipped or refused, with the reason in its `message`."""
+def open_run(
+    targets: str | Iterable[str],
+    started_by: str,
+    schedule: ProbeSchedule | None = None,
+    *,
+    kind: str = ProbeKind.MERGE,
+    max_cost_usd: float | None = None,
+) -> ProbeRun:
+    """Records a run: queued, or else skipped or refused, with the reason in its `message`.
+
+    A schedule's own kind and limit apply, if one is given.
+    """
     listed = [targets] if isinstance(targets, str) else list(targets)
-    run = ProbeRun(targets=listed, started_by=started_by, schedule=schedule)
+    run = ProbeRun(targets=listed, started_by=started_by, kind=kind)
+    if schedule:
+        run.schedule, run.kind, run.adopt = schedule.name, schedule.kind, schedule.adopt
+        max_cost_usd = schedule.max_cost_usd
+    if run.kind == ProbeKind.CAPABILITIES:
+        run.max_cost_usd = DEFAULT_MAX_COST_USD if max_cost_usd is None else max_cost_usd
     if not settings.RUN_LIVE_PROBES:
         run.status, run.message = Status.SKIPPED, HOW_TO_OPT_IN
     else:
         try:
-            run.targets = [str(target) for target in resolve(listed)]
+            run.targets = [str(target) for target in resolve(listed, run.kind)]
         except Refused as refusal:
             run.status, run.message = Status.REFUSED, str(refusal)
     run.finished_at = None if run.status == Status.QUEUED else timezone.now()
@@ -44,12 +62,20 @@ def open_run(targets: str | Iterable[str], started_by: str, schedule: str = "") 
     return run
 
 
-def queue_run(targets: str | Iterable[str], started_by: str, schedule: str = "") -> ProbeRun:
+def queue_run(
+    targets: str | Iterable[str], started_by: str, schedule: ProbeSchedule | None = None, **options: Any
+) -> ProbeRun:
     """As `open_run`, and hands a queued run to a worker. If the broker is down, the run has failed."""
-    run = open_run(targets, started_by, schedule)
+    run = open_run(targets, started_by, schedule, **options)
     if run.status == Status.QUEUED:
         transaction.on_commit(lambda: _publish(run))
     return run
+
+
+def publish_queued_runs() -> None:
+    """Hands over again the runs that a worker may have held when it stopped. A command carries out its own."""
+    for run in ProbeRun.objects.filter(status=Status.QUEUED).exclude(started_by=COMMAND).reverse():
+        _publish(run)
 
 
 def _publish(run: ProbeRun) -> None:
@@ -71,7 +97,7 @@ def open_due_run(schedule_id: int) -> ProbeRun | None:
         unclaimed = ProbeSchedule.objects.filter(pk=schedule_id, covered_until=schedule.covered_until)
         if not unclaimed.update(covered_until=now + CLOCK_SKEW):
             return None
-        return open_run(schedule.targets, "schedule", schedule.name)
+        return open_run(schedule.targets, "schedule", schedule)
 
 
 class Busy(Exception):
@@ -89,13 +115,23 @@ def claim(run: ProbeRun) -> bool:
 
 
 def heartbeat(run: ProbeRun) -> bool:
-    """Marks the run as alive. Returns False if it was already taken for dead, and must therefore stop."""
-    return _move(run, Status.RUNNING, seen_at=timezone.now())
+    """Marks the run as alive. Returns False if it must stop, having been cancelled or taken for dead."""
+    return _move(run, Status.RUNNING, seen_at=timezone.now()) and not run.cancelled_by
+
+
+def report_step(run: ProbeRun, step: str) -> None:
+    _move(run, Status.RUNNING, step=step)
+
+
+def cancel(run: ProbeRun, user: str) -> bool:
+    """Ends a queued run, or tells a running one to stop at its next heartbeat. False if it has ended already."""
+    ended = {"status": Status.CANCELLED, "message": f"{user} cancelled it.", "finished_at": timezone.now()}
+    return _move(run, Status.QUEUED, cancelled_by=user, **ended) or _move(run, Status.RUNNING, cancelled_by=user)
 
 
 def close(run: ProbeRun, status: Status, message: str = "") -> None:
     """Ends a run with this status, unless another process has changed its status meanwhile."""
-    _move(run, run.status, status=status, message=message, finished_at=timezone.now())
+    _move(run, run.status, status=status, message=message, step="", finished_at=timezone.now())
 
 
 def mark_dead_runs() -> None:
@@ -105,7 +141,7 @@ def mark_dead_runs() -> None:
     for run in ProbeRun.objects.filter(silent | lost):
         message = "Its process stopped midway." if run.status == Status.RUNNING else "No worker took it up."
         unchanged = ProbeRun.objects.filter(pk=run.pk, seen_at=run.seen_at, status=run.status)
-        unchanged.update(status=Status.DIED, message=message, finished_at=now)
+        unchanged.update(status=Status.DIED, message=message, step="", finished_at=now)
 
 
 def _move(run: ProbeRun, expected: str, **changes: object) -> bool:

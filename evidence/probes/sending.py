@@ -1,4 +1,4 @@
-"""The probe's requests, on the path that live traffic takes. There is no attempt loop here, and so no repair."""
+"""A probe's requests, on the path that live traffic takes. There is no attempt loop here, and so no repair."""
 
 import re
 from dataclasses import dataclass
@@ -6,32 +6,92 @@ from dataclasses import dataclass
 from django.conf import settings
 from msgspec import structs
 
-from evidence.probes.scenarios import Scenario
-from evidence.probes.targets import ProbeTarget
+from evidence.probes.targets import ProbeTarget, public_path
 from evidence.probes.transport import BudgetedTransport
 from providers.attempt import Attempt, Timeouts
+from providers.auth.flows import TokenAuth
+from providers.auth.renewal import finish_renewals
 from providers.call import generation
 from providers.connection_test import list_models
 from providers.empty_turns import EMPTY_CHECK
+from providers.failures.failure import Blame
 from providers.secrets import WrongSecretKey
 from providers.upstream import Account, Upstream
-from providers.wire.json import without
+from providers.wire.conversation import Text
+from providers.wire.errors import Category
+from providers.wire.json import Json, without
 from providers.wire.protocols import CHAT
 from providers.wire.quirks import Quirks
 from providers.wire.request import Request
 
 _KEY_HEADERS = {"authorization", "api-key", "x-api-key", "x-goog-api-key"}
-_PROBE_FIELDS = ("model", "messages", "stream", "max_tokens", "max_completion_tokens", "temperature", "n")
+_PROBE_FIELDS = (
+    "model",
+    "messages",
+    "stream",
+    "max_tokens",
+    "max_completion_tokens",
+    "max_output_tokens",
+    "temperature",
+    "n",
+)
 
 
 class NotSetUp(Exception):
     """The target cannot be asked, and no inference request was sent."""
 
 
-@dataclass(frozen=True)
+@dataclass
 class ProbeCall:
+    """One request, and what came of it."""
+
     attempt: Attempt
     transport: BudgetedTransport
+    cost_usd: float | None = None
+
+    @property
+    def text(self) -> str:
+        return "".join(part.text for part in self.attempt.decoder.parts if type(part) is Text)
+
+    @property
+    def input_tokens(self) -> int | None:
+        usage = self.attempt.decoder.usage
+        return None if usage.input is None else usage.all_input
+
+    @property
+    def output_tokens(self) -> int | None:
+        usage = self.attempt.decoder.usage
+        return None if usage.output is None else usage.all_output
+
+    @property
+    def adjusted(self) -> list[str]:
+        return self.attempt.call.adjusted
+
+    @property
+    def api_path(self) -> str:
+        upstream = self.attempt.call.upstream
+        return public_path(upstream.account.root, upstream.account.protocol.path(upstream.model, True))
+
+    @property
+    def failure_in_words(self) -> str:
+        """The failure's category. An upstream's own words can hold anything, and are never kept."""
+        failure = self.attempt.failure
+        if failure is None:
+            return ""
+        return "no response" if self.attempt.status is None else failure.category.value
+
+    @property
+    def stream_end(self) -> str:
+        """The finish reason, or else how the stream stopped. Empty if none began."""
+        attempt, failure = self.attempt, self.attempt.failure
+        if attempt.status is None or attempt.status >= 300:
+            return ""
+        if failure is None or failure.blame is Blame.EMPTY:
+            return attempt.decoder.reason or "done"
+        if failure.blame is Blame.TIMEOUT:
+            return "timeout"
+        ran_dry = self.transport.read_to_end and attempt.reader.is_stream is not False
+        return "eof" if ran_dry and failure.category is Category.INVALID_RESPONSE else "error"
 
 
 def set_up(target: ProbeTarget) -> Upstream:
@@ -47,14 +107,22 @@ def set_up(target: ProbeTarget) -> Upstream:
         raise NotSetUp("the credential was stored under another secret key") from None
     if target.provider.needs_key and account.auth is None and _KEY_HEADERS.isdisjoint(account.headers):
         raise NotSetUp("the connection has no credential")
+    if isinstance(account.auth, TokenAuth):
+        account.auth.may_resend = False  # a 401 renews the token for the next request
     return account.upstream(target.model)
 
 
-async def ask(upstream: Upstream, scenario: Scenario, *, merged: bool) -> ProbeCall:
-    request = Request.read(CHAT, scenario.body(upstream.model, merged=merged), stream=True)
-    attempt = Attempt(generation(request, upstream, _without_message_quirks(upstream.quirks)))
+async def send(upstream: Upstream, quirks: Quirks, body: Json) -> ProbeCall:
+    """Sends a Chat request in the upstream's protocol. Raises a Problem if that cannot carry it."""
+    request = Request.read(CHAT, body, stream=True)
+    # A quirk that set one of these could raise what a probe costs.
+    quirks = structs.replace(quirks, set_fields=without(quirks.set_fields, *_PROBE_FIELDS))
+    if problem := request.obstacle(upstream.account.protocol, quirks):
+        raise problem
+    attempt = Attempt(generation(request, upstream, quirks))
     async with BudgetedTransport() as transport:
         await attempt.run(transport, Timeouts(whole=settings.PROBE_TIMEOUT_SECONDS), [EMPTY_CHECK])
+    await finish_renewals()  # the event loop ends with this request
     return ProbeCall(attempt, transport)
 
 
@@ -68,18 +136,6 @@ async def check_model_is_present(upstream: Upstream) -> None:
         raise NotSetUp(f"Docker Model Runner gave no list of its models (status {listing.status})")
     if _image_name(upstream.model) not in map(_image_name, listing.models):
         raise NotSetUp("Docker Model Runner does not have this model; get it with docker model pull")
-
-
-def _without_message_quirks(quirks: Quirks) -> Quirks:
-    return structs.replace(
-        quirks,
-        merge_messages=False,
-        late_system="keep",
-        leading_system="keep",
-        developer_role="keep",
-        assistant_after_tools=False,
-        set_fields=without(quirks.set_fields, *_PROBE_FIELDS),  # or a quirk could raise what a probe costs
-    )
 
 
 def _image_name(model: str) -> str:

@@ -10,7 +10,7 @@ class Refused(Exception):
     """The probe will not run on this list, and has sent nothing."""
 
 
-def target_names(given: str | Iterable[str]) -> list[str]:
+def target_names(given: str | Iterable[str], *, allow_custom: bool) -> list[str]:
     """Each target once, in order. Commas, spaces and line ends all separate targets."""
     text = given if isinstance(given, str) else " ".join(given)
     names = list(dict.fromkeys(re.findall(r"[^\s,]+", text)))
@@ -18,6 +18,8 @@ def target_names(given: str | Iterable[str]) -> list[str]:
         raise Refused("No targets were given. The probe sends requests only to an explicit list of provider/model.")
     for name in names:
         _check(name)
+        if name.startswith("custom/") and not allow_custom:
+            raise Refused(f"{name}: the merge probe takes only built-in providers, and custom is not one.")
     return names
 
 
@@ -29,5 +31,3 @@ def _check(name: str) -> None:
         raise Refused(f"{name} has a wildcard. Name each model that the probe may send requests to.")
     if not head or not model:
         raise Refused(f"{name} is not of the form provider/model or connection/model.")
-    if head == "custom":
-        raise Refused(f"{name}: only built-in providers can be probed, and custom is not one.")

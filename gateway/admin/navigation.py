@@ -31,7 +31,7 @@ _GROUPS: dict[str, list[Link]] = {
         _list("Lockouts", "lock_clock", "providers.lockout"),
         _list("Learned repairs", "build", "providers.learnedrepair"),
     ],
-    "Merge probes": [
+    "Probes": [
         _list("Evidence", "fact_check", "evidence.proberesult"),
         _list("Schedules", "schedule", "evidence.probeschedule"),
         _list("Runs", "science", "evidence.proberun"),

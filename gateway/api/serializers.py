@@ -3,6 +3,8 @@
 from rest_framework import serializers
 
 from evidence import models as evidence
+from evidence.probes.kinds import steps_in
+from evidence.probes.targets import problem_with
 from gateway.config.serializers import ComboSerializer, ConnectionSerializer, KeySerializer, ScheduleSerializer
 from providers import models as providers
 
@@ -13,11 +15,22 @@ class Connection(ConnectionSerializer):
     has_credentials = serializers.SerializerMethodField()
     has_headers = serializers.SerializerMethodField()
     adopted_merge = serializers.SerializerMethodField(help_text="merge_messages by model, as adopted from probes.")
+    adopted_findings = serializers.SerializerMethodField(
+        help_text="By model and scenario, the value and its probe run."
+    )
 
     class Meta(ConnectionSerializer.Meta):
         fields = (
             *("id", *ConnectionSerializer.Meta.fields),
-            *("url", "has_api_key", "has_credentials", "has_headers", "adopted_merge", "updated_at"),
+            *(
+                "url",
+                "has_api_key",
+                "has_credentials",
+                "has_headers",
+                "adopted_merge",
+                "adopted_findings",
+                "updated_at",
+            ),
         )
 
     def get_has_api_key(self, row: providers.Connection) -> bool:
@@ -31,6 +44,9 @@ class Connection(ConnectionSerializer):
 
     def get_adopted_merge(self, row: providers.Connection) -> dict[str, bool]:
         return {model.name: model.adopted_merge for model in row.profiles.all() if model.adopted_merge is not None}
+
+    def get_adopted_findings(self, row: providers.Connection) -> dict[str, dict[str, dict[str, int]]]:
+        return {model.name: model.adopted_findings for model in row.profiles.all() if model.adopted_findings}
 
 
 class Combo(ComboSerializer):
@@ -48,8 +64,13 @@ class NewKey(Key):
 
 
 class Schedule(ScheduleSerializer):
+    problem = serializers.SerializerMethodField(help_text="Why some target cannot be probed now, if so.")
+
     class Meta(ScheduleSerializer.Meta):
-        fields = ("id", *ScheduleSerializer.Meta.fields)
+        fields = ("id", *ScheduleSerializer.Meta.fields, "problem")
+
+    def get_problem(self, row: evidence.ProbeSchedule) -> str:
+        return problem_with(row.targets, row.kind)
 
 
 class Cooldown(serializers.ModelSerializer[providers.Cooldown]):
@@ -69,12 +90,20 @@ class Lockout(serializers.ModelSerializer[providers.Lockout]):
 
 
 class Run(serializers.ModelSerializer[evidence.ProbeRun]):
+    steps = serializers.SerializerMethodField(help_text="The result rows that it has when it is complete.")
+    steps_done = serializers.IntegerField(source="results.count", read_only=True)
+
     class Meta:
         model = evidence.ProbeRun
         fields = "__all__"
 
+    def get_steps(self, row: evidence.ProbeRun) -> int:
+        return steps_in(row)
+
 
 class Result(serializers.ModelSerializer[evidence.ProbeResult]):
+    target = serializers.CharField(read_only=True)
+
     class Meta:
         model = evidence.ProbeResult
         fields = "__all__"

@@ -16,6 +16,7 @@ from rest_framework.response import Response
 
 from combos.models import Combo, check_unused, directory_with
 from evidence.models import ProbeSchedule
+from evidence.models.probes import AUTO_NEEDS_PERMISSION, Adopt
 from evidence.probes.runs import queue_run
 from gateway.api import serializers
 from gateway.api.base import Resource
@@ -127,11 +128,16 @@ class Keys(Editable[ClientKey]):
 
 
 class Schedules(Editable[ProbeSchedule]):
-    """Schedules of the merge probe."""
+    """Schedules of probes."""
 
     queryset = ProbeSchedule.objects.all()
     serializer_class = serializers.Schedule
-    filterset_fields = ["name", "enabled"]
+    filterset_fields = ["name", "kind", "enabled"]
+
+    def check_against_others(self, draft: Draft[ProbeSchedule]) -> None:
+        super().check_against_others(draft)
+        if draft.row.adopt == Adopt.AUTO and not self.request.user.has_perm("providers.change_modelprofile"):
+            raise PermissionDenied(AUTO_NEEDS_PERMISSION)
 
     @extend_schema(request=None, responses={202: serializers.Run})
     @action(["POST"], detail=True, permission_classes=[IsAdminUser])
@@ -140,6 +146,6 @@ class Schedules(Editable[ProbeSchedule]):
         if not request.user.has_perm("evidence.add_proberun"):
             raise PermissionDenied
         schedule = self.get_object()
-        run = queue_run(schedule.targets, request.user.get_username(), schedule.name)
+        run = queue_run(schedule.targets, request.user.get_username(), schedule)
         self.record(run, ADDITION)
         return Response(serializers.Run(run).data, status.HTTP_202_ACCEPTED)

@@ -185,7 +185,7 @@ class ScheduleSerializer(Drafter[ProbeSchedule]):
 
     class Meta:
         model = ProbeSchedule
-        fields: tuple[str, ...] = ("name", "targets", "cron", "enabled")
+        fields: tuple[str, ...] = ("name", "kind", "targets", "cron", "enabled", "max_cost_usd", "adopt")
         extra_kwargs = _ANY_NAME
 
 

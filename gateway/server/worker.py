@@ -23,7 +23,18 @@ def run_worker() -> None:
     beat = threading.Thread(target=_keep_beating, name="turnout-beat", daemon=True)
     worker_ready.connect(lambda **_: beat.start(), weak=False)
     worker_shutting_down.connect(_stop_if_idle)
-    app.start(["--quiet", "worker", "--pool=solo", "--without-heartbeat", "--without-mingle", "--without-gossip"])
+    # A probe run keeps one thread for minutes, and the others do the rest of the work.
+    app.start(
+        [
+            "--quiet",
+            "worker",
+            "--pool=threads",
+            "--concurrency=4",
+            "--without-heartbeat",
+            "--without-mingle",
+            "--without-gossip",
+        ]
+    )
 
 
 def _stop_if_idle(**_: object) -> None:

@@ -1,4 +1,4 @@
-"""Celery and the merge probe."""
+"""Celery and probes."""
 
 import ssl
 from typing import Any

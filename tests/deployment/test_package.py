@@ -40,7 +40,7 @@ def test_the_version_is_turnouts(tmp_path):
 def test_the_help_leads_with_turnouts_own_commands(tmp_path):
     listed = re.findall(r"^  (\w+)", manage(tmp_path, "--help").stdout, re.MULTILINE)
     assert listed[0] == "serve"
-    assert {"apply", "export", "probe_merge", "rotate_secret_key"} <= set(listed)
+    assert {"apply", "export", "probe", "probe_merge", "rotate_secret_key"} <= set(listed)
     assert "runserver" not in listed
 
 

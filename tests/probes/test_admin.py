@@ -127,8 +127,10 @@ def test_markup_in_a_name_stays_text(admin_client, upstream):
         assert "&lt;img/src=x&gt;" in page and "<img/src" not in page
 
 
-def test_a_schedule_is_typed_one_target_a_line(admin_client):
+def test_a_schedule_is_typed_one_target_a_line(admin_client, upstream):
+    connect(upstream, provider="groq")
     form = {"name": "nightly", "targets": "groq/a\r\n groq/b, groq/a\r\n", "cron": "0 3 * *", "enabled": "on"}
+    form |= {"kind": "merge", "max_cost_usd": "0.25", "adopt": "manual"}
     assert "five fields" in admin_client.post(f"{SCHEDULES}add/", form).text
     admin_client.post(f"{SCHEDULES}add/", form | {"cron": "0 3 * * *"})
     schedule = ProbeSchedule.objects.get()

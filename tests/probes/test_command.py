@@ -4,6 +4,7 @@ import subprocess
 import pytest
 from django.core.management import CommandError
 
+from evidence.models import ProbeRun
 from evidence.probes import reports
 from evidence.probes.commit import commit_of
 from tests.probes.helpers import connect, probe, run_on
@@ -29,7 +30,10 @@ def test_the_environment_can_give_the_targets_and_the_report(upstream, settings,
     first, *others = map(json.loads, report.read_text().splitlines())
     assert len(others) == 7
     assert first.pop("date").endswith("Z")
+    assert first.pop("run") == ProbeRun.objects.get().pk
     assert first == {
+        "kind": "merge",
+        "target": "box/m",
         "commit": "0123456789abcdef-dirty",
         "provider": "llamacpp",
         "connection": "box",
@@ -54,11 +58,11 @@ def test_a_markdown_report_has_a_line_per_scenario_and_names_stay_text(upstream,
     upstream.enforce("gemma3")
     probe("--targets", "box/a|<b>_c_", "--report", str(tmp_path / "report.md"))
     head, _, *lines = (tmp_path / "report.md").read_text().splitlines()
-    assert head == "| Date | Commit | Provider/model | Endpoint | Scenario | Preserve | Merge | Notes |"
+    assert head == "| Date | Commit | Provider/model | Endpoint | Scenario | Preserve | Merge | Notes | Run | Target |"
     assert len(lines) == 4
     assert lines[1].endswith(
         r" | 0123456789-dirty | llamacpp/a\|\<b\>\_c\_ | /v1/chat/completions | multi_system | role_rejected | "
-        "accepted | Merging is needed; connection box |"
+        rf"accepted | Merging is needed | {ProbeRun.objects.get().pk} | box/a\|\<b\>\_c\_ |"
     )
 
 

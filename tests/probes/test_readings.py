@@ -1,7 +1,8 @@
 import pytest
 
-from evidence.probes.findings import findings, needing_attention
-from evidence.probes.readings import Reading, evidence_in
+from evidence.probes.findings import dismiss, needing_attention
+from evidence.probes.merge.findings import findings
+from evidence.probes.merge.readings import Reading, evidence_in
 from providers.models import ModelProfile
 from tests.probes.helpers import connect, obedient, roles, run_on
 from tests.support.upstream import Error, Reply, Usage
@@ -10,7 +11,7 @@ pytestmark = pytest.mark.django_db
 
 REJECTED = Error(400, "Roles must alternate")
 UNMARKED = Reply("No markers.", usage=Usage(input=60))
-NEEDED, BOTH, SUSPECT, AGAINST, INCONCLUSIVE = Reading
+NEEDED, BOTH, SUSPECT, AGAINST, INCONCLUSIVE, *_ = Reading
 
 
 def counting(tokens):
@@ -41,8 +42,8 @@ def test_templates(upstream, template, readings, supports):
     [
         (REJECTED, obedient, NEEDED, True),
         ("No markers.", "No markers.", BOTH, None),
-        ("PROBE-SYSTEM-A-OK", obedient, SUSPECT, None),
-        (Reply("a", usage=Usage(input=40)), Reply("a", usage=Usage(input=60)), SUSPECT, None),
+        ("PROBE-SYSTEM-A-OK", obedient, SUSPECT, True),
+        (Reply("a", usage=Usage(input=40)), Reply("a", usage=Usage(input=60)), SUSPECT, True),
         (counting(59), counting(60), BOTH, False),
         (obedient, REJECTED, AGAINST, False),
         (REJECTED, REJECTED, AGAINST, None),
@@ -110,19 +111,22 @@ def test_a_disagreement_outlasts_a_throttled_run_and_holds_for_one_model_only(up
     upstream.enforce(None, model="strict")
     upstream.script(Error(429))
     run_on("box/strict")
-    assert [text for text, _ in needing_attention()] == [
+    assert [notice.text for notice in needing_attention() if not notice.run] == [
         "box/strict: Merging is off, but this model rejects unmerged messages."
     ]
 
 
-def test_a_changed_reading_is_pointed_out_until_it_repeats(upstream):
+def test_a_changed_reading_is_pointed_out_until_it_is_dismissed(upstream):
     connect(upstream)
     first = run_on()
     upstream.enforce("qwen3.5")
     second = run_on()
-    assert [cell.changed for cell in findings()[0].cells] == [False, True, False, False]
-    assert [text for text, _ in needing_attention()] == [f"box/m: a reading changed in run {second.pk}."]
+    assert [cell.changed for cell in findings()[0].cells] == [False, True, False, True]
     run_on()
+    assert needing_attention()[0].text == (
+        f"Run {second.pk}, box/m: multi_system changed from “Both shapes are accepted” to “Merging is needed”."
+    )
+    dismiss(second)
     assert needing_attention() == []
     assert [any(cell.changed for cell in findings(run)[0].cells) for run in (first, second)] == [False, True]
 

@@ -97,7 +97,9 @@ def test_a_run_that_no_worker_takes_is_given_up_and_reported():
     run = ProbeRun.objects.create(targets=["box/m"], seen_at=long_ago())
     housekeeping()
     assert ProbeRun.objects.get().status == "died"
-    assert [text for text, _ in needing_attention()] == [f"Probe run {run.pk}: worker died. No worker took it up."]
+    assert [notice.text for notice in needing_attention()] == [
+        f"Probe run {run.pk}: worker died. No worker took it up."
+    ]
 
 
 def test_a_broker_that_is_down_fails_the_run(upstream, monkeypatch, django_capture_on_commit_callbacks):

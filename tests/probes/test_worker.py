@@ -14,11 +14,13 @@ from django.utils import timezone
 from django_celery_beat.models import PeriodicTask
 
 from evidence.models import ProbeRun, ProbeSchedule
+from evidence.probes import runs
 from evidence.probes.commit import running_commit
+from gateway.celery import app
 from tests.probes.helpers import KEY, connect, outcomes
 from tests.support.process import ROOT, GatewayProcess, Server
 from tests.support.services import Redis
-from tests.support.upstream import wait_until
+from tests.support.upstream import Silence, wait_until
 
 pytestmark = [
     pytest.mark.django_db(transaction=True),
@@ -39,7 +41,7 @@ class Worker(Server):
         self.env |= {"PYTHONPATH": str(ROOT), "TURNOUT_HOME": str(home)} | node_env() | env
 
     def command(self):
-        options = ["-B", "--pool", "solo", "--without-heartbeat", "--without-mingle", "--without-gossip"]
+        options = ["-B", "--pool", "threads", "-c", "4", "--without-heartbeat", "--without-mingle", "--without-gossip"]
         return [sys.executable, "-m", "celery", "-A", "gateway.celery", "worker", *options]
 
     def is_ready(self):
@@ -78,6 +80,21 @@ def test_serve_runs_a_schedule_and_run_now_through_the_filesystem_broker(home, u
     assert re.fullmatch(r"[0-9a-f]{40}(-dirty)?", ProbeRun.objects.first().commit)
     assert [request.key for request in upstream.requests] == [KEY] * 16
     assert PeriodicTask.objects.filter(task="evidence.tasks.housekeeping").exists()
+
+
+def test_runs_that_hang_hold_up_no_other_task_and_the_queue_outlasts_a_restart(home, upstream):
+    connect(upstream)
+    upstream.script(Silence(), model="slow")
+    *slow, quick = [runs.open_run(f"box/{model}", "ann") for model in ["slow"] * 5 + ["m"]]  # none is in the broker
+    with GatewayProcess(home, env=node_env(), worker=True):
+        wait_until(lambda: upstream.requests, PATIENCE)
+        refused = ProbeSchedule.objects.create(name="other", targets=["absent/m"], cron="@yearly")
+        app.send_task("evidence.tasks.run_schedule", [refused.pk])
+        wait_until(lambda: ProbeRun.objects.filter(status="refused").exists(), PATIENCE)
+        for run in slow:
+            runs.cancel(run, "ann")
+        finished(1)
+    assert ProbeRun.objects.get(status="finished") == quick
 
 
 def test_a_schedule_fires_once_through_redis_with_two_beats(home, upstream):

@@ -21,7 +21,7 @@ def suggestions(request: HttpRequest) -> JsonResponse:
 
 
 def _targets(request: HttpRequest) -> Iterator[str]:
-    if may(request, "combos.view_combo"):
+    if request.GET.get("combos") != "no" and may(request, "combos.view_combo"):
         yield from Combo.objects.values_list("name", flat=True)
     yield from (f"{connection}/{model}" for connection, model in _models(request))
 

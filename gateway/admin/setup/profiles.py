@@ -7,7 +7,7 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.urls import URLPattern
 
-from evidence.probes.adoption import withdraw
+from evidence.probes.adoption import MERGE, adoptions, withdraw
 from gateway.admin.setup import quirks
 from gateway.admin.traffic import repairs
 from providers.models import Limited, ModelProfile
@@ -68,16 +68,15 @@ class ModelProfilePage(Page):
 
     def render_change_form(self, request: HttpRequest, context: dict[str, Any], **options: Any) -> Any:
         context |= repairs.card_context(request, options.get("obj"))
+        context["adoptions"] = adoptions(options["obj"]) if options.get("obj") else {}
         return super().render_change_form(request, context, **options)
 
     def withdraw_view(self, request: HttpRequest, profile: ModelProfile) -> HttpResponse:
-        if profile.adopted_merge is not None:
-            self.report_change(request, profile, withdraw(profile))
+        if done := withdraw(profile, request.POST.get("name", MERGE)):
+            self.report_change(request, profile, done)
         return redirect("admin:providers_modelprofile_change", profile.pk)
 
     @admin.display(description="Quirks")
     def own_quirks(self, profile: ModelProfile) -> str:
-        own = profile.quirks | profile.adopted_quirks
-        adopted = "" if profile.adopted_merge is None else f" (adopted from run {profile.adopted_run})"
-        names = (name + (adopted if name == "merge_messages" else "") for name in own)
-        return clipped(", ".join(names))
+        adopted = (f"{words} (adopted from run {run})" for words, run in adoptions(profile).values())
+        return clipped(", ".join((*profile.quirks, *adopted)))

@@ -48,6 +48,7 @@ async function suggest({ target: input }) {
     query.set("connection", input.dataset.connection ?? input.form.elements.connection.value);
     if (!query.get("connection")) return;
   }
+  if (input.hasAttribute("data-no-combos")) query.set("combos", "no");
   input.setAttribute("list", "suggestions");
   const response = await fetch(`/admin/suggestions/?${query}`).catch(() => null);
   if (!response?.ok || response.redirected) return;
@@ -69,6 +70,7 @@ document.addEventListener("DOMContentLoaded", () => {
       ariaLabel: "Pick a model to add",
     });
     input.dataset.autocomplete = "targets";
+    input.toggleAttribute("data-no-combos", area.hasAttribute("data-no-combos"));
     input.addEventListener("keydown", (event) => event.key === "Enter" && (event.preventDefault(), input.blur()));
     input.addEventListener("change", () => {
       area.value = `${area.value.trim()}\n${input.value}`.trim();

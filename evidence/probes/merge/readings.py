@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from itertools import groupby
 
 from evidence.models import ProbeResult
-from evidence.probes.scenarios import CONTROL, DECISIVE, LATE_SYSTEM, SCENARIOS, Scenario
+from evidence.probes.merge.scenarios import CONTROL, DECISIVE, LATE_SYSTEM, SCENARIOS, Scenario
+from providers.wire.errors import Category
 
 Outcome, Variant = ProbeResult.Outcome, ProbeResult.Variant
 
@@ -14,6 +15,7 @@ Outcome, Variant = ProbeResult.Outcome, ProbeResult.Variant
 CLEARLY_FEWER_TOKENS = 5
 WEAK_SIGN = "a weak sign: the control missed its marker too"
 _UNSENT = (Outcome.NOT_APPLICABLE, Outcome.SETUP_ERROR)
+_NOT_OF_ROLES = (Category.OUT_OF_CREDIT, Category.CONTENT_POLICY, Category.CONTEXT_LENGTH)
 
 
 class Reading(enum.StrEnum):
@@ -22,6 +24,9 @@ class Reading(enum.StrEnum):
     SUSPECT = "Both are accepted, but a message may be dropped unless merged"
     AGAINST = "Merged messages are rejected"
     INCONCLUSIVE = "Inconclusive"
+    # These two say nothing for or against the flag.
+    LATE_ACCEPTED = "A late system message is accepted"
+    LATE_REJECTED = "May take no late system message, which merging cannot cure"
 
 
 @dataclass(frozen=True)
@@ -33,6 +38,7 @@ class Pair:
     merge: ProbeResult | None
     controlled: bool  # both control requests were accepted
     control_marked: bool  # and both returned their marker
+    errors_follow_roles: bool = False  # each request with adjacent messages got a 500, and its merged twin an answer
 
     @property
     def rows(self) -> list[ProbeResult]:
@@ -46,7 +52,7 @@ class Pair:
     def reading(self) -> Reading | None:
         if self.scenario not in DECISIVE:
             return None
-        match self.controlled, *self.outcomes:
+        match self.controlled, *self._as_read:
             case True, Outcome.ROLE_REJECTED, Outcome.ACCEPTED:
                 return Reading.NEEDED
             case True, Outcome.ACCEPTED, Outcome.ACCEPTED:
@@ -56,20 +62,46 @@ class Pair:
         return Reading.INCONCLUSIVE
 
     @property
+    def conclusion(self) -> Reading | None:
+        """The reading if it is conclusive, or what `late_system` showed."""
+        if self.scenario is not LATE_SYSTEM:
+            return None if self.reading is Reading.INCONCLUSIVE else self.reading
+        outcomes = set(self._as_read) if self.controlled else set()
+        if Outcome.ROLE_REJECTED in outcomes:
+            return Reading.LATE_REJECTED
+        return Reading.LATE_ACCEPTED if Outcome.ACCEPTED in outcomes else None
+
+    @property
+    def _as_read(self) -> list[str]:
+        """The outcomes, with a refusal in unfamiliar words taken as one of roles: only they differ from the control."""
+        refusals = (400, 422, 500) if self.errors_follow_roles else (400, 422)
+        return [
+            Outcome.ROLE_REJECTED
+            if row
+            and row.outcome == Outcome.ENDPOINT_ERROR
+            and row.status in refusals
+            and not row.notes.startswith(_NOT_OF_ROLES)
+            else outcome
+            for row, outcome in zip((self.preserve, self.merge), self.outcomes, strict=True)
+        ]
+
+    @property
     def weak(self) -> bool:
         """Whether only missing markers suggest a dropped message, on a model that misses markers anyway."""
         return self.reading is Reading.SUSPECT and not self.control_marked and not _counted_fewer(*self.rows)
 
     @property
     def in_words(self) -> str:
-        if self.outcomes[0] in _UNSENT:
+        if self.outcomes[0] in _UNSENT or len(self.rows) < 2:
             return ""
         if self.reading and not self.controlled:
             return f"{self.reading}: the control was not accepted"
         if self.weak:
             return f"{self.reading} ({WEAK_SIGN})"
-        if self.scenario is LATE_SYSTEM and Outcome.ROLE_REJECTED in self.outcomes:
-            return "May take no late system message, which merging cannot cure"
+        if self.scenario is LATE_SYSTEM and Outcome.ROLE_REJECTED in (
+            self._as_read if self.controlled else self.outcomes
+        ):
+            return Reading.LATE_REJECTED
         return self.reading or ""
 
 
@@ -111,8 +143,11 @@ class Evidence:
     @property
     def supports(self) -> bool | None:
         """The value of `merge_messages` that may be adopted from it, if any."""
-        if any(pair.reading is Reading.NEEDED for pair in self.decisive):
+        readings = {pair.reading for pair in self.decisive}
+        if Reading.NEEDED in readings:
             return True
+        if Reading.SUSPECT in readings:
+            return None if Reading.AGAINST in readings else True
         if all(pair.controlled and pair.preserve and pair.preserve.markers_ok for pair in self.decisive):
             return False
         return None
@@ -128,4 +163,8 @@ def evidence_in(results: Iterable[ProbeResult]) -> Iterator[Evidence]:
         }
         controlled = all(row and row.outcome == Outcome.ACCEPTED for row in both[CONTROL])
         marked = all(row and row.markers_ok for row in both[CONTROL])
-        yield Evidence(*key, [Pair(scenario, *pair, controlled, marked) for scenario, pair in both.items()])
+        patterned = all(
+            kept and joined and kept.status == 500 and joined.outcome == Outcome.ACCEPTED
+            for kept, joined in map(both.__getitem__, DECISIVE)
+        )
+        yield Evidence(*key, [Pair(scenario, *pair, controlled, marked, patterned) for scenario, pair in both.items()])

@@ -1,0 +1,1 @@
+"""The capability probe: what a model on one host really does with tools, schemas, images and long prompts."""

@@ -1,0 +1,1 @@
+"""The merge probe: asks a model whether it needs adjacent messages merged."""
