@@ -13,6 +13,7 @@ from providers.auth.tokens import NoToken
 from providers.call import generation
 from providers.empty_turns import EMPTY_CHECK
 from providers.failures.classify import Source, classify_body
+from providers.failures.failure import Blame
 from providers.http import client
 from providers.http.transport import OutOfSockets
 from providers.upstream import Account
@@ -36,6 +37,7 @@ class Diagnosis:
     message: str
     status: int | None = None
     models: tuple[str, ...] = ()
+    is_forbidden: bool = False  # the credentials are good, but not for this call
     step: str = ""  # the one that gave this result
 
 
@@ -44,9 +46,9 @@ async def check(transport: httpx.AsyncBaseTransport, account: Account, model: st
     if path := _KEY_PATHS.get(account.provider.id):
         return (await _get(transport, account, path))[0]
     listing = await list_models(transport, account)
-    if account.provider.has_regions and listing.step == LIST and listing.status in (200, 403):
+    if account.provider.has_regions and (listing.ok or listing.is_forbidden):
         # A cloud grants listing and calling apart, so neither result tells of the other.
-        doubt = f"{listing.message} Calling a model takes another permission."
+        doubt = f"{listing.message.removesuffix('.')}. Calling a model takes another permission."
     elif listing.ok:
         if not account.provider.needs_key or not await _is_public(transport, account):
             return listing
@@ -69,7 +71,7 @@ async def list_models(transport: httpx.AsyncBaseTransport, account: Account) -> 
     message = f"It lists {len(names)} model{'' if len(names) == 1 else 's'}."
     if failed := next((part for part in parts if not part.ok), None):
         message += f" Some may be missing, as {failed.call} failed: {failed.message}"
-    return Diagnosis(True, first.call, message, first.status, tuple(names), LIST)
+    return Diagnosis(True, first.call, message, first.status, tuple(names), step=LIST)
 
 
 async def _list_at(transport: httpx.AsyncBaseTransport, account: Account, path: str) -> Diagnosis:
@@ -141,4 +143,5 @@ async def _get(
     if status < 300:
         return Diagnosis(True, call, "The key is accepted.", status), body
     failure = classify_body(status, response.headers, body, Source(shown, account.upstream("").quirks, account.secrets))
-    return Diagnosis(False, call, failure.message, status), b""
+    is_forbidden = status == 403 and failure.blame is not Blame.ACCOUNT
+    return Diagnosis(False, call, failure.message, status, is_forbidden=is_forbidden), b""

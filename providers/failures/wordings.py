@@ -104,6 +104,14 @@ RULES = (
     _rule("rate_limit", "throttlingexception servicequotaexceededexception"),
     _rule((Blame.CHANCE, Category.INVALID_RESPONSE), words=r"^model produced invalid sequence as part of tooluse"),
     _rule("unavailable", "modelerrorexception modelstreamerrorexception", shared=False),
+    # Google Cloud's words for a project that cannot be used at all.
+    _rule("out_of_credit", "billing_disabled", r"^this api method requires billing to be enabled", statuses=(403,)),
+    _rule(
+        "authentication",
+        "service_disabled consumer_invalid consumer_suspended user_project_denied access_token_scope_insufficient",
+        r"^.{0,40} api has not been used in project|^permission denied on resource project",
+        statuses=(403,),
+    ),
     _rule("rate_limit", words=r"tokens per min|per minute|rate.limit", statuses=(429,)),
     _rule("invalid_request", "string_above_max_length array_above_max_length", r"string too long"),
     _rule(

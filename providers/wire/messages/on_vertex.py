@@ -37,7 +37,6 @@ VERTEX_MESSAGES = variant(
     _patch,
     path=_path,
     headers={},
-    forwarded_headers=("anthropic-beta",),
     carries=lambda media: media.url is None and MESSAGES.carries(media),
     token_count=TokenCount(_count_request, "input_tokens"),
     **vertex.MODEL_LIST,
