@@ -1,11 +1,13 @@
 """A newcomer's first observation, in Chromium, to a real `serve`."""
 
+import json
 from functools import partial
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from tests.support.clients import Client, http_client
+from tests.support.clouds import Cloud
 from tests.support.process import ADMIN_PASSWORD, GatewayProcess
 from tests.support.services import require_program
 from tests.support.upstream import Error, wait_until
@@ -45,10 +47,7 @@ def see(page, text):
 def test_from_the_first_login_to_a_probe_schedule(page, upstream):
     upstream.models = ["shaky", "steady"]
     upstream.script(Error(503, "The server is down."), model="shaky")
-    page.goto("/")
-    page.get_by_label("Username").fill("admin")
-    page.get_by_label("Password").fill(ADMIN_PASSWORD)
-    page.keyboard.press("Enter")
+    log_in(page)
     see(page, "Three steps")
 
     connect(page, upstream)
@@ -79,6 +78,58 @@ def test_from_the_first_login_to_a_probe_schedule(page, upstream):
     see(page, "Top keys")
     expect(page.locator("#main")).not_to_contain_text("Three steps")
     assert page.evaluate("Object.keys(Chart.instances).length") == 6
+
+
+def test_a_connections_form_shows_only_what_its_provider_uses(page):
+    def fields_for(provider=None, way=None):
+        if provider:
+            with page.expect_response("**/defaults/"):
+                page.get_by_label("Provider").select_option(provider)
+        if way:
+            page.get_by_label("Sign in with").select_option(way)
+        return expect(page.locator("#connection_form fieldset").first.locator("label:visible"))
+
+    def labels(*names):
+        return ["Provider", *names, "Name", "Base URL", "URL called", "Enabled"]
+
+    log_in(page)
+    follow(page, "Add a connection")
+    aws = "Region", "Sign in with", "Access key ID", "Secret access key", "Session token", "Role ARN", "External ID"
+    oauth = "Sign in with", "Token URL", "Client ID", "Client secret", "Refresh token", "Scope"
+    google = "Region", "Project", "Sign in with", "Credentials file"
+    for choice, shown in [
+        ((), ["API key"]),
+        (("bedrock",), aws),
+        ((None, "api_key"), ["Region", "Sign in with", "API key"]),
+        (("azure-openai", "oauth"), oauth),
+        (("openai",), ["API key"]),
+        (("vertex",), google),
+    ]:
+        fields_for(*choice).to_have_count(len(labels(*shown)))
+        fields_for().to_contain_text(labels(*shown))
+
+    with Cloud() as cloud:
+        page.get_by_label("Region").fill("europe-west4")
+        page.get_by_label("Project").fill("acme")
+        see(page, "https://europe-west4-aiplatform.googleapis.com/v1/projects/acme/locations/europe-west4/publishers")
+        page.get_by_label("Credentials file").fill(json.dumps(cloud.credentials("service_account"), indent=2))
+        page.get_by_label("Base URL").fill(cloud.url)
+        press(page, "Save")
+        fields_for().to_contain_text(labels(*google))
+        cloud.outage = Error(503)
+        press(page, "Test")
+        see(page, "Getting a token failed.")
+        cloud.outage = None
+        page.get_by_label("Model to test").fill("claude-x")
+        press(page, "Test")
+        see(page, "claude-x answered a tiny prompt.")
+
+
+def log_in(page):
+    page.goto("/")
+    page.get_by_label("Username").fill("admin")
+    page.get_by_label("Password").fill(ADMIN_PASSWORD)
+    page.keyboard.press("Enter")
 
 
 def connect(page, upstream):

@@ -10,6 +10,7 @@ import subprocess
 import pytest
 
 from tests.clients.agents import AGENTS, NPM_PREFIX
+from tests.support.clouds import Cloud
 from tests.support.process import GatewayProcess, clean_env
 from tests.support.upstream import PROTOCOLS, Call, EndEarly, Reply, Upstream
 
@@ -50,6 +51,7 @@ class Task:
     def __init__(self, agent, stack, folder):
         self.agent, (self.upstream, self.gateway) = agent, stack
         self.home, self.note, self.word = folder / "home", folder / "project" / "note.txt", secrets.token_hex(8)
+        self.on_call = lambda: None
         write(self.note, self.word)
         self.upstream.requests.clear()
         self.upstream.violations.clear()
@@ -71,6 +73,7 @@ class Task:
         if tool is None or self._called:
             return "No tool result came."
         self._called = True
+        self.on_call()
         return Reply(reasoning=REASONING, calls=[Call(tool[1], self.agent.arguments(str(self.note)))])
 
 
@@ -102,6 +105,32 @@ def test_an_agent_notices_an_unfinished_answer_and_asks_again(stacks, tmp_path, 
     task = Task(AGENTS[name], stacks(protocol), tmp_path)
     assert_answered(task.run(Reply("Half of a thought", fault=EndEarly(after=2)), ANSWER))
     assert len(task.upstream.requests) == task.agent.requests + 1
+
+
+@pytest.mark.parametrize(
+    ("kind", "model", "protocol"),
+    [
+        ("role", "us.anthropic.claude-sonnet-4-5-20250929-v1:0", "bedrock-messages"),
+        ("role", "us.amazon.nova-pro-v1:0", "converse"),
+        ("service_account", "claude-sonnet-4-5@20250929", "messages"),
+        ("service_account", "gemini-3-pro", "gemini"),
+    ],
+)
+def test_claude_code_finishes_on_a_cloud_whose_token_expires_between_turns(tmp_path, kind, model, protocol):
+    agent = AGENTS["claude-code"]
+    with Cloud() as cloud:
+        config = {
+            "connections": [cloud.connection("up", kind)],
+            "combos": [{"name": agent.model, "targets": [f"up/{model}"]}],
+            "keys": [{"name": "agents", "secret": KEY}],
+        }
+        with GatewayProcess(tmp_path / "gateway", config, env={"AWS_ENDPOINT_URL_STS": cloud.url}) as gateway:
+            task = Task(agent, (cloud, gateway), tmp_path)
+            task.on_call = cloud.expire
+            assert_answered(task.run(ANSWER))
+    assert (len(cloud.grants), len(cloud.refused)) == (2, 1)
+    assert [request.protocol for request in cloud.requests] == [protocol] * (agent.requests + 1)
+    assert "claude" not in model or cloud.signature(REASONING) in cloud.requests[-1].body.decode()
 
 
 def run(launch, home, project):

@@ -2,6 +2,7 @@
 
 import copy
 import hashlib
+import json
 import os
 from io import StringIO
 from unittest.mock import patch
@@ -13,8 +14,6 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from gateway.config import ConfigError, apply_config
-from gateway.config.litellm.accounts import read_account
-from gateway.config.litellm.source import Settings
 from gateway.config.reading import parse
 from gateway.config.variables import names_in
 from tests.support.upstream import Error
@@ -36,7 +35,7 @@ def convert(shared_db, tmp_path):
         file.write_text(content if isinstance(content, str) else yaml.safe_dump(content))
         with patch.dict(os.environ, environment, clear=True):
             call_command("import", "litellm", file, stdout=out, stderr=err)
-            os.environ |= dict.fromkeys(names_in(out.getvalue()), "http://127.0.0.1:1")
+            os.environ |= dict.fromkeys(names_in(out.getvalue()), "http://127.0.0.1:1") | environment
             apply_config(parse(out.getvalue().encode()), dry_run=True)
         return Imported(out.getvalue(), err.getvalue())
 
@@ -104,6 +103,7 @@ def test_a_deployment_becomes_a_connection(convert, target, params, entry, name)
     assert imported.combos == {"x": {"targets": [f"{entry['provider']}-1/{name}"]}}
 
 
+GOOGLE_USER = {"type": "authorized_user", "client_id": "a", "client_secret": "b", "refresh_token": "c"}
 CLOUDS = [
     (
         {"model": "bedrock/converse/m", "aws_region_name": "eu-west-1", "aws_access_key_id": "os.environ/ID"},
@@ -117,14 +117,50 @@ CLOUDS = [
         {"model": "vertex_ai/m", "vertex_project": "acme", "vertex_credentials": "/keys/account.json"},
         {"project": "acme", "region": "us-central1", "credentials": "${VERTEX_CREDENTIALS}"},
     ),
+    (
+        {"model": "vertex_ai/claude-x", "vertex_project": "acme", "vertex_credentials": GOOGLE_USER},
+        {"project": "acme", "region": "us-central1", "credentials": GOOGLE_USER},
+    ),
+    (
+        {
+            "model": "vertex_ai/m",
+            "vertex_project": "acme",
+            "vertex_location": "eu",
+            "api_base": "https://proxy.example",
+        },
+        {
+            "project": "acme",
+            "region": "eu",
+            "base_url": "https://proxy.example",
+            "credentials": "${VERTEX_CREDENTIALS}",
+        },
+    ),
+    (
+        {"model": "azure/m", "api_base": "https://acme.openai.azure.com", "tenant_id": "t", "client_id": "app"},
+        {
+            "base_url": "https://acme.openai.azure.com",
+            "credentials": {
+                "token_url": "https://login.microsoftonline.com/t/oauth2/v2.0/token",
+                "client_id": "app",
+                "client_secret": "${AZURE_CLIENT_SECRET}",
+                "scope": "https://cognitiveservices.azure.com/.default",
+            },
+        },
+    ),
 ]
 
 
 @pytest.mark.parametrize(("params", "expected"), CLOUDS)
-def test_a_clouds_settings_are_read(params, expected):
-    with patch.dict(os.environ, clear=True):
-        entry, name = read_account(Settings(params), Settings({}))
-    assert (entry, name) == ({"provider": entry["provider"]} | expected, "m")
+def test_a_clouds_settings_are_carried(convert, settings, params, expected):
+    settings.CLOUD_IDENTITY = True
+    variables = {"ID": "AKID", "AWS_REGION_NAME": "us-east-1", "VERTEX_CREDENTIALS": json.dumps(GOOGLE_USER)}
+    [entry] = convert({"model_list": [{"model_name": "x", "litellm_params": params}]}, **variables).connections.values()
+    assert entry == {"provider": entry["provider"]} | expected
+
+
+def test_the_servers_identity_is_carried_from_a_machine_that_does_not_allow_it(convert):
+    with pytest.raises(ConfigError, match="TURNOUT_CLOUD_IDENTITY=1"):
+        convert({"model_list": [model("x", "bedrock/m", aws_region_name="us-east-1")]})
 
 
 def test_limits_prices_and_sizes_go_on_the_model(convert):

@@ -4,7 +4,9 @@ import re
 from typing import Any
 
 from gateway.config.litellm.source import Settings
+from providers.auth.credentials import ENVIRONMENT
 from providers.catalog import CATALOG, CHAT, RESPONSES
+from providers.clouds import AWS, GOOGLE, Cloud
 from providers.rules import quoted
 
 Entry = dict[str, Any]
@@ -13,6 +15,7 @@ Entry = dict[str, Any]
 _PROVIDERS = {
     "azure": "azure-openai",
     "azure_ai": "azure-openai",
+    "bedrock_converse": "bedrock",
     "bigmodel": "zhipu",
     "cohere_chat": "cohere",
     "docker_model_runner": "dmr",
@@ -128,7 +131,9 @@ def _azure(params: Settings, prefix: str, model: str) -> Entry:
     provider = "azure-foundry" if prefix == "azure_ai" and "claude" in model else "azure-openai"
     base_url = _AZURE_PATH.sub(r"\1", _setting(params, "api_base", f"{prefix.upper()}_API_BASE"))
     entry: Entry = {"provider": provider, "base_url": base_url}
-    if "client_secret" not in params.values:
+    has_key = not params.values.keys().isdisjoint(("api_key", "azure_ad_token")) or params.variable("AZURE_API_KEY")
+    names_app = "client_id" in params.values or params.variable("AZURE_CLIENT_SECRET")
+    if "client_secret" not in params.values and (has_key or not names_app):
         token = params.text("azure_ad_token")
         return entry | {"api_key": token or _setting(params, "api_key", f"{prefix.upper()}_API_KEY")}
     tenant = _setting(params, "tenant_id", "AZURE_TENANT_ID")
@@ -147,17 +152,21 @@ def _bedrock(params: Settings) -> Entry:
         "region": _setting(params, "aws_region_name", "AWS_REGION_NAME", "AWS_REGION"),
         "base_url": params.text("aws_bedrock_runtime_endpoint") or params.text("api_base"),
     }
-    if api_key := params.text("api_key"):
+    names_keys = "aws_access_key_id" in params.values
+    if api_key := params.text("api_key") or (not names_keys and params.variable("AWS_BEARER_TOKEN_BEDROCK")):
         return entry | {"api_key": api_key}
-    if "aws_access_key_id" not in params.values and not params.variable("AWS_ACCESS_KEY_ID"):
+    if not names_keys and not params.variable("AWS_ACCESS_KEY_ID") and _is_own_host(entry, AWS):
         if "aws_role_name" in params.values:
             raise Unsupported("It assumes a role with no access key, and would otherwise run as the server's own role.")
+        if "aws_profile_name" in params.values:
+            raise Unsupported("It names an AWS profile, and would otherwise run as the server's default one.")
         return entry | _servers_identity(params)
     credentials = {
         "access_key_id": _setting(params, "aws_access_key_id", "AWS_ACCESS_KEY_ID"),
         "secret_access_key": _setting(params, "aws_secret_access_key", "AWS_SECRET_ACCESS_KEY"),
-        "session_token": params.text("aws_session_token"),
+        "session_token": params.text("aws_session_token") or (not names_keys and params.variable("AWS_SESSION_TOKEN")),
         "role_arn": params.text("aws_role_name"),
+        "external_id": params.text("aws_external_id"),
     }
     return entry | {"credentials": _given(credentials)}
 
@@ -174,7 +183,10 @@ def _vertex(params: Settings, model: str) -> Entry:
         or "us-central1",
         "base_url": params.text("api_base"),
     }
-    if not (credentials := params.text("vertex_credentials")):
+    if isinstance(params.values.get("vertex_credentials"), dict):
+        return entry | {"credentials": params.json("vertex_credentials")}
+    credentials = params.text("vertex_credentials") or params.variable("VERTEXAI_CREDENTIALS") or ""
+    if not credentials and _is_own_host(entry, GOOGLE):
         return entry | _servers_identity(params)
     if not credentials.startswith("{"):
         credentials = credentials if credentials.startswith("${") else "${VERTEX_CREDENTIALS}"
@@ -182,9 +194,14 @@ def _vertex(params: Settings, model: str) -> Entry:
     return entry | {"credentials": credentials}
 
 
+def _is_own_host(entry: Entry, cloud: Cloud) -> bool:
+    """Whether the server's own identity could be sent there."""
+    return not entry["base_url"] or cloud.owns(entry["base_url"])
+
+
 def _servers_identity(params: Settings) -> Entry:
     params.note(None, "It has no credentials, so it uses the server's own. That needs TURNOUT_CLOUD_IDENTITY=1.")
-    return {"credentials": "environment"}
+    return {"credentials": ENVIRONMENT}
 
 
 def _headers(params: Settings) -> dict[str, str]:
