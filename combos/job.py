@@ -10,7 +10,9 @@ import msgspec
 from msgspec import Meta
 
 from combos.checks.schema import SchemaCheck
+from combos.checks.tool_calls import BadCall, ToolCallCheck
 from combos.checks.tool_choice import ToolChoiceCheck
+from combos.checks.truncation import TruncationCheck
 from combos.models import Combo
 from combos.overrides import read_overrides
 from providers import call
@@ -47,6 +49,10 @@ class Job(ABC):
     def reask(self, failure: Failure) -> None:
         raise NotImplementedError
 
+    def keep_for_checks(self, committed: Call) -> int:
+        """Lets the checks take what they need before `release`. Returns how many bytes to go on holding for them."""
+        return 0
+
     def release(self) -> None:  # noqa: B027
         """Frees the request's body once an attempt is committed, since no other will be rendered."""
 
@@ -75,14 +81,27 @@ _NO_OPTIONS = _Options()
 
 
 class Generation(Job):
-    def __init__(self, request: Request, settings: Combo, options: object, schema: SchemaCheck | None) -> None:
+    def __init__(
+        self,
+        request: Request,
+        settings: Combo,
+        options: object,
+        truncation: TruncationCheck,
+        schema: SchemaCheck | None,
+        calls: ToolCallCheck | None,
+    ) -> None:
         own = _NO_OPTIONS if options is None else view(options, _Options, "turnout")
         self.request = self._transcript = request
         self.body, self.stream = request.body, request.stream
         self._template = own.reask_template or settings.reask_template
-        # Without a schema there is nothing to ask again about, and no reason to hold a stream back.
-        self.may_reask = bool(self._template and schema)
-        self.checks = [EMPTY_CHECK, replace(schema, may_reask=self.may_reask)] if schema else [EMPTY_CHECK]
+        self.may_reask = bool(self._template)
+        self.kind = "tools" if calls else "schema" if schema else ""
+        self._truncation, self._calls = truncation, calls
+        self.checks = [truncation, EMPTY_CHECK]  # a cut prompt comes first, as it explains any other fault
+        if schema:
+            self.checks = [*self.checks, replace(schema, may_reask=self.may_reask)]
+        if calls:
+            self.checks = [*self.checks, calls]
         if (choice := request.outline.tool_choice) and (choice.names or choice.mode == "none"):
             self.checks = [*self.checks, ToolChoiceCheck(choice)]
         limit = settings.max_attempts or DEFAULT_ATTEMPTS
@@ -94,7 +113,7 @@ class Generation(Job):
             self._overrides = read_overrides(settings.attempt_overrides) if settings.attempt_overrides else ()
 
     def obstacle(self, upstream: Upstream) -> Problem | None:
-        return call.obstacle(self.request, upstream)
+        return call.obstacle(self.request, upstream) or self._truncation.obstacle(upstream)
 
     def render(self, upstream: Upstream, quirks: Quirks, number: int) -> Call:
         request = self._transcript
@@ -104,14 +123,23 @@ class Generation(Job):
 
     def reask(self, failure: Failure) -> None:
         """Appends the invalid output and the rendered template to the transcript. No earlier message changes."""
-        output = failure.details["output_content"]
+        found = vars(failure) if isinstance(failure, BadCall) else failure.details
+        output = found["output_content"]
         # After nothing but reasoning there is no message to send back, and upstreams refuse a blank one.
         if output.strip():
-            prompt = _PLACEHOLDER.sub(lambda placeholder: str(failure.details[placeholder[1]]), self._template)
+            prompt = _PLACEHOLDER.sub(lambda placeholder: str(found[placeholder[1]]), self._template)
             self._transcript = self._transcript.with_exchange(output, prompt)
+
+    def keep_for_checks(self, committed: Call) -> int:
+        self._truncation.keep(committed)
+        return self._calls.keep() if self._calls else 0
 
     def release(self) -> None:
         self.request.release()
+
+    def review(self, attempt: Attempt) -> None:
+        if self._calls:
+            self._calls.review(attempt)
 
     def prompt_id(self) -> int:
         return hash(dumps(self.request.words()))

@@ -3,12 +3,13 @@
 import math
 
 from combos.candidate_queue import TIMER_SLACK, CandidateQueue
+from combos.checks.tool_calls import BadCall
 from combos.gate import Gate, NoRoom, TargetFull
 from combos.job import Job
 from combos.models import Combo
 from combos.outcome import Outcome, RoutedAttempt, Why
 from combos.plan import Candidate
-from combos.policy import FINAL, RetryState, final_problem, no_candidates
+from combos.policy import RetryState, final_problem, is_final, no_candidates
 from combos.router import Router
 from providers.attempt import Attempt, Relay, Send, Timeouts
 from providers.buffers import REQUEST_BYTES, Lease
@@ -92,14 +93,16 @@ class AttemptLoop:
                 # A mere guess does not get the last attempt, if another target could have it.
                 repair = repairs.next(call, failure, may_guess=self._attempts_left > self._queue.has_fallback())
 
-            if failure.blame is Blame.OUTPUT and self.job.may_reask and self._attempts_left:
+            # After a bad call another target may answer, so the last attempt is kept for it.
+            has_other = isinstance(failure, BadCall) and self._queue.has_fallback()
+            if failure.blame is Blame.OUTPUT and self.job.may_reask and self._attempts_left > has_other:
                 self.job.reask(failure)
                 why = Why.REASK
-            elif attempt.committed or failure.blame in FINAL:
+            elif attempt.committed or is_final(failure):
                 raise final_problem({upstream.name: failure})
             elif repairs and repair:
                 quirks, why = repairs.quirks, Why.REPAIR
-            elif await self._wait_to_retry(upstream, failure, retries):
+            elif not has_other and await self._wait_to_retry(upstream, failure, retries):
                 why = Why.TRANSIENT
             else:
                 break
@@ -157,6 +160,8 @@ class AttemptLoop:
             relay = self._relay_for(observation)
             await attempt.run(self.router.transport, self._timeouts(), self.job.checks, relay, self._lease)
             self.job.review(attempt)
+            if (kind := self.outcome.plan.judged_as) is not None:
+                traffic.reliability.note(attempt, self.key, kind)
             if (failure := attempt.failure) is None or failure.blame is Blame.OUTPUT:
                 health.succeeded(observation)
             elif self.job.marks_health(failure) and not lacks_endpoint(upstream, attempt):
@@ -174,11 +179,12 @@ class AttemptLoop:
 
         def commit(attempt: Attempt) -> Send:
             self.router.health.answering(observation)
+            kept = self._lease.kept + self.job.keep_for_checks(attempt.call)
             self.job.release()
             self.outcome.winner = attempt
             for each in self.outcome.attempts:
                 each.call.body = b""
-            self._lease.shrink_to(REQUEST_BYTES + self._lease.kept + attempt.leased)
+            self._lease.shrink_to(REQUEST_BYTES + kept + attempt.leased)
             return relay(attempt)
 
         return commit

@@ -29,6 +29,7 @@ class Combo(models.Model):
         LEAST_BUSY = "least_busy", "Least busy: fewest requests in flight"
         FASTEST = "fastest", "Fastest: lowest recent time to first token"
         CHEAPEST = "cheapest", "Cheapest: lowest estimated price"
+        MOST_RELIABLE = "most_reliable", "Most reliable: best recent rate of good answers"
 
     class Delivery(models.TextChoices):
         LIVE = "live", "Live: relay the stream as it comes"
@@ -91,6 +92,11 @@ class Combo(models.Model):
         blank=True,
         help_text='Sampling settings for the second attempt, the third, and so on: [{"temperature": 0.3}]. '
         "The last carries forward.",
+    )
+    validate_tool_calls = models.BooleanField(
+        default=False,
+        help_text="Hold back a reply whose tool call is not JSON, has an undeclared name or breaks the tool's schema. "
+        "It is reasked, or the next target answers. A stream that offers tools is held until it is complete.",
     )
     retry_empty = models.BooleanField(
         default=False,

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from combos.models import Combo
+from combos.reliability import Record
 from combos.routes import Member, Route
 from combos.traffic import Traffic
 from providers.health.holds import Hold
@@ -14,6 +15,8 @@ from providers.wire.errors import Category, Problem
 from providers.wire.events import Usage
 
 EXPLORATION = 0.05
+RELIABILITY_EXPLORATION = 0.02
+DOUBT_TOLERATED = 0.01  # by how much a conversation's target may trail the most reliable, and still keep it
 TYPICAL_OUTPUT_TOKENS = 1000
 Strategy = Combo.Strategy
 HoldOn = Callable[[Upstream, str], Hold | None]
@@ -30,6 +33,7 @@ class Need:
     conversation: bytes | None = None  # the same for each of its turns
     pinned: str | None = None  # the upstream that last answered this conversation
     key: str = ""  # the name of the calling API key
+    kind: str = ""  # of request, as far as a target may be good at one and bad at another
 
 
 @dataclass(eq=False)
@@ -46,6 +50,7 @@ class Plan:
     candidates: list[Candidate] = field(default_factory=list)  # in the order in which to try them
     left_out: dict[str, Problem] = field(default_factory=dict)
     preferred: list[Candidate] = field(default_factory=list)  # before held and too small ones were moved back
+    judged_as: str | None = None  # the kind of request to count its attempts under, if reliability set the order
 
 
 @dataclass
@@ -65,7 +70,7 @@ def plan(route: Route, need: Need, hold_on: HoldOn, traffic: Traffic) -> Plan:
     candidates = preferred = planner.order(route)
     if len(preferred) > 1:
         candidates = sorted(preferred, key=lambda candidate: (candidate.hold is not None, candidate.too_small))
-    return Plan(candidates, planner.left_out, preferred)
+    return Plan(candidates, planner.left_out, preferred, planner.judged_as)
 
 
 class _Planner:
@@ -73,6 +78,7 @@ class _Planner:
         self.need, self.hold_on, self.traffic = need, hold_on, traffic
         self.left_out: dict[str, Problem] = {}
         self.seen: set[Route] = set()
+        self.judged_as: str | None = None
 
     def order(self, route: Route) -> list[Candidate]:
         if route in self.seen:  # nested twice: its targets have their places already
@@ -119,14 +125,14 @@ class _Planner:
         # Held members sit out, or the one after each would get its share as well as its own.
         free = [group for group in groups if any(not each.hold for each in group.candidates)]
         held = [group for group in groups if all(each.hold for each in group.candidates)]
-        rank, reason = self.ranking(route, free, seed)
+        rank, reason = self.ranking(route, free, seed, pinned)
         free = sorted(free, key=rank)
         for group in free:
             for candidate in group.candidates:
                 candidate.reason = reason(group)
         # A fallback-only target keeps no conversation once the others are back.
         home = next((group for group in free if group.best.name == pinned and group.member.weight), None)
-        if home:
+        if home and not (route.settings.strategy == Strategy.MOST_RELIABLE and self.trails(home, free)):
             home.candidates[0].reason = "this conversation's target"
             return [home, *(group for group in free if group is not home), *held]
         if route.settings.strategy == Strategy.ROUND_ROBIN:
@@ -135,11 +141,16 @@ class _Planner:
         return free + held
 
     def ranking(
-        self, route: Route, groups: list[_Group], seed: bytes
+        self, route: Route, groups: list[_Group], seed: bytes, pinned: str | None
     ) -> tuple[Callable[[_Group], float], Callable[[_Group], str]]:
         """The route's strategy as two functions: one ranks a member, lowest first, and one explains its rank."""
         traffic, need = self.traffic, self.need
         match route.settings.strategy:
+            case Strategy.MOST_RELIABLE:
+                self.judged_as = need.kind
+                if pinned is None and _draw(need.nonce, route.name) < RELIABILITY_EXPLORATION:
+                    return self.at_random, lambda group: "exploring, in random order"
+                return lambda group: self.record(group).doubt, lambda group: str(self.record(group))
             case Strategy.ROUND_ROBIN:
                 turn = traffic.turn(route.name, need.key)
                 places = {id(group): (at - turn) % len(groups) for at, group in enumerate(groups)}
@@ -159,7 +170,7 @@ class _Planner:
             case Strategy.LEAST_BUSY:
                 return self.busyness, lambda group: f"{self.busyness(group):.0f} in flight"
             case Strategy.FASTEST if _draw(need.nonce, route.name) < EXPLORATION:
-                return lambda group: _draw(need.nonce, group.member.name), lambda group: "exploring, in random order"
+                return self.at_random, lambda group: "exploring, in random order"
             case Strategy.FASTEST:
                 return (
                     self.slowness,
@@ -171,6 +182,15 @@ class _Planner:
             self.cost,
             lambda group: "price unknown" if (cost := self.cost(group)) == math.inf else f"about ${cost:.4f}",
         )
+
+    def at_random(self, group: _Group) -> float:
+        return _draw(self.need.nonce, group.member.name)
+
+    def record(self, group: _Group) -> Record:
+        return self.traffic.reliability.record(group.best.name, self.need.key, self.need.kind)
+
+    def trails(self, group: _Group, ranked: list[_Group]) -> bool:
+        return self.record(group).doubt > self.record(ranked[0]).doubt + DOUBT_TOLERATED
 
     def busyness(self, group: _Group) -> float:
         return sum(self.traffic.in_flight[each.upstream.name] for each in group.candidates) / len(group.candidates)

@@ -4,8 +4,9 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from operator import attrgetter
 
+from combos.checks.tool_calls import BadCall
 from combos.models import Combo
-from providers.failures.failure import Blame, Failure
+from providers.failures.failure import Blame, Failure, Flaw
 from providers.upstream import Upstream
 from providers.wire.errors import Category, Problem
 
@@ -34,10 +35,18 @@ class RetryState:
         if failure.blame in _TRANSIENT and not failure.is_slow and self.retries < settings.retries:
             self.retries += 1
             return min(FIRST_BACKOFF * 2.0 ** (self.retries - 1), LONGEST_BACKOFF) * (0.5 + jitter / 2)
+        if isinstance(failure, BadCall) and self.retries < settings.retries:
+            self.retries += 1
+            return 0
         if failure.blame is Blame.EMPTY and settings.retry_empty and not self.repeated_empty:
             self.repeated_empty = True
             return 0
         return None
+
+
+def is_final(failure: Failure) -> bool:
+    """Whether no other target may be tried."""
+    return failure.blame in FINAL and not isinstance(failure, BadCall)
 
 
 def rules_out(failure: Failure, failed: Upstream, other: Upstream) -> bool:
@@ -45,7 +54,7 @@ def rules_out(failure: Failure, failed: Upstream, other: Upstream) -> bool:
     if failure.blame is Blame.REQUEST:
         # A request that is too much for one account's allowance may suit another's.
         return other.model == failed.model and failure.category not in (Category.RATE_LIMIT, Category.OUT_OF_CREDIT)
-    if failure.blame is Blame.CONTEXT:
+    if failure.blame is Blame.CONTEXT and failure.flaw is not Flaw.TRUNCATED:  # which belies the stated window
         if other.context_window and failed.context_window:
             return other.context_window <= failed.context_window
         return (other.account.root, other.model) == (failed.account.root, failed.model)

@@ -12,14 +12,16 @@ from combos.traffic import Traffic
 from providers.clock import Clock
 from providers.failures.repair.learned import LearnedRepairs
 from providers.health.tracker import Health
+from providers.windows.learned import LearnedWindows
 
 
 class Router:
     def __init__(self, transport: httpx.AsyncBaseTransport, clock: Clock, on_change: Callable[[], None]) -> None:
         self.transport, self.clock = transport, clock
         self.health = Health(clock, on_change)
-        self.traffic = Traffic()
+        self.traffic = Traffic(clock)
         self.learned_repairs = LearnedRepairs(clock, on_change)
+        self.learned_windows = LearnedWindows(clock, on_change)
         self.chance = random.Random()
         self.loop = asyncio.get_running_loop()
 

@@ -7,12 +7,16 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from statistics import fmean
 
+from combos.reliability import Reliability
+from providers.clock import Clock
+
 TIMINGS_PER_KEY = 1000  # clients choose the model names in direct calls
 _WEIGHT_OF_LATEST = 0.3
 
 
 class Traffic:
-    def __init__(self) -> None:
+    def __init__(self, clock: Clock) -> None:
+        self.reliability = Reliability(clock)
         self.in_flight: Counter[str] = Counter()  # by upstream
         self._timings: defaultdict[str, dict[str, float]] = defaultdict(dict)  # by key and upstream, stalest first
         self._turns: dict[str, dict[str, int]] = {}  # by round-robin combo and key

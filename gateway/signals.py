@@ -5,7 +5,7 @@ from django.db.models.signals import post_delete, post_save
 from combos.models import Combo, Target
 from gateway.conversations.storage import forget
 from gateway.models import ClientKey, RetiredSecret, StaffToken
-from providers.models import Connection, Cooldown, LearnedRepair, Lockout, ModelProfile, Revision
+from providers.models import Connection, Cooldown, LearnedRepair, LearnedWindow, Lockout, ModelProfile, Revision
 
 
 def config_changed(**_: object) -> None:
@@ -20,17 +20,23 @@ def repairs_changed(**_: object) -> None:
     Revision.bump(Revision.REPAIRS)
 
 
+def windows_changed(**_: object) -> None:
+    Revision.bump(Revision.WINDOWS)
+
+
 def connection_edited(instance: Connection, created: bool, **_: object) -> None:
-    """Clears an edited connection's holds and learned repairs, which may be about its old credential or address."""
+    """Clears what was learned of an edited connection, holds too, which may be about its old credential or address."""
     if not created:
         Cooldown.objects.filter(connection=instance).delete()
         Lockout.objects.filter(connection=instance).delete()
+        LearnedWindow.objects.filter(connection=instance).delete()
         LearnedRepair.objects.filter(connection=instance, expires_at__isnull=False).delete()
 
 
 def key_deleted(instance: ClientKey, **_: object) -> None:
     RetiredSecret.objects.get_or_create(secret_hash=instance.secret_hash)
     LearnedRepair.objects.filter(key=instance.name).delete()
+    LearnedWindow.objects.filter(key=instance.name).delete()
     forget(instance.name)
 
 
@@ -40,5 +46,6 @@ for signal in (post_save, post_delete):
     for hold_model in (Cooldown, Lockout):
         signal.connect(holds_changed, hold_model)
     signal.connect(repairs_changed, LearnedRepair)
+    signal.connect(windows_changed, LearnedWindow)
 post_save.connect(connection_edited, Connection)
 post_delete.connect(key_deleted, ClientKey)

@@ -14,7 +14,7 @@ from providers.auth.tokens import NoToken
 from providers.buffers import Lease
 from providers.call import Call
 from providers.failures.classify import Source, classify, classify_body, redact
-from providers.failures.failure import Blame, Failure
+from providers.failures.failure import Blame, Failure, Flaw
 from providers.http import client
 from providers.http.deadline import Deadline
 from providers.http.transport import NoAnswer, NoConnection, OutOfSockets
@@ -67,6 +67,8 @@ class Attempt:
         self.reader = ReplyReader(protocol, self.decoder, call.translator, call.asked)
         self.verdict = Verdict.CANCELLED  # until it has another
         self.failure: Failure | None = None
+        self.flaw: Flaw | None = None  # noted even where it does not fail the attempt
+        self.has_calls = False
         self.finish: Finish | None = None
         self.status: int | None = None
         self.committed = False  # content has gone to the client, so nothing else can answer
@@ -160,7 +162,7 @@ class Attempt:
         verdicts = {Blame.EMPTY: Verdict.GUARDED_EMPTY, Blame.OUTPUT: Verdict.INVALID_OUTPUT}
         cancelled = failure.category is Category.CLIENT_GONE
         self.verdict = Verdict.CANCELLED if cancelled else verdicts.get(failure.blame, Verdict.FAILED)
-        self.failure = failure
+        self.failure, self.flaw = failure, failure.flaw
 
     async def _read(
         self, response: httpx.Response, deadline: Deadline, start: float, timeouts: Timeouts, relay: Relay | None

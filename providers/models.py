@@ -36,7 +36,7 @@ _put_off_bumps: ContextVar[set[str] | None] = ContextVar("put_off_bumps", defaul
 class Revision(models.Model):
     """A counter that moves in the same transaction as the rows it stands for. Every process polls it."""
 
-    CONFIG, HOLDS, REPAIRS = "config", "holds", "repairs"
+    CONFIG, HOLDS, REPAIRS, WINDOWS = "config", "holds", "repairs", "windows"
 
     name = models.CharField(max_length=20, primary_key=True)
     value = models.BigIntegerField(default=0)
@@ -455,6 +455,28 @@ class LearnedRepair(models.Model):
 
     def __str__(self) -> str:
         return f"a repair for {self.target}"
+
+    @property
+    def target(self) -> str:
+        return f"{self.connection}/{self.model}"
+
+
+class LearnedWindow(models.Model):
+    """The context window that a model was caught cutting one key's prompt to."""
+
+    connection = models.ForeignKey(Connection, models.CASCADE)
+    model = models.CharField(max_length=200)
+    key = models.CharField(max_length=200, help_text="The client key whose prompt was cut.")
+    tokens = models.PositiveIntegerField()
+    expires_at = models.DateTimeField()
+
+    class Meta:
+        ordering = ["connection", "model", "key"]
+        default_permissions = ("view", "delete")
+        constraints = [models.UniqueConstraint(fields=["connection", "model", "key"], name="one_window_per_key")]
+
+    def __str__(self) -> str:
+        return f"the window of {self.target}"
 
     @property
     def target(self) -> str:

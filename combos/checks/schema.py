@@ -1,7 +1,6 @@
 """Decides whether a reply is the JSON that the client asked for."""
 
 import hashlib
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -16,7 +15,7 @@ from providers.failures.quotes import Sent
 from providers.wire.chat.stream_out import write_usage
 from providers.wire.conversation import Media, Native, OutputFormat, Part, Refusal, Text, ToolCall
 from providers.wire.errors import Category, Problem
-from providers.wire.json import Json, dumps
+from providers.wire.json import Json, dumps, loads
 
 # Within these a check takes about a millisecond, and a contrived one a tenth of a second. A worker does the rest.
 INLINE_SCHEMA_BYTES = 32 * 1024
@@ -30,21 +29,39 @@ class Schemas:
     def __init__(self) -> None:
         self.workers = Workers()
         self._fan_outs: LRUCache[bytes, float] = LRUCache(4096)
+        self._compiling: LRUCache[bytes, bool] = LRUCache(4096)
 
     async def check_for(self, output: OutputFormat, key: str) -> "SchemaCheck":
         """The check for a request's output format. Raises a Problem if its schema does not compile."""
         if output.schema is None:
-            return SchemaCheck(None, None, 1, self.workers, key)
+            return SchemaCheck(None, None, self, key)
         source = dumps(output.schema)
-        digest = hashlib.blake2b(source, digest_size=16).digest()
-        if (cost := self._fan_outs.get(digest)) is None:
-            cost = fan_out(output.schema) if len(source) <= INLINE_SCHEMA_BYTES else math.inf
+        if (digest := _digest(source)) not in self._compiling:
             try:
-                compiled(source) if cost * len(source) <= INLINE_WORK else await self.workers.check(source, None, key)
+                compiled(source) if self._is_inline(source, "") else await self.workers.check(source, None, key)
             except BadSchema as error:
                 raise Problem(Category.INVALID_REQUEST, f"{_UNUSABLE}: {error}", stored=_UNUSABLE) from None
-            self._fan_outs[digest] = cost
-        return SchemaCheck(output.schema, source, cost, self.workers, key)
+            self._compiling[digest] = True
+        return SchemaCheck(output.schema, source, self, key)
+
+    async def violation_of(
+        self, source: bytes | None, text: str, key: str, *, may_use_worker: bool = True
+    ) -> Violation | None:
+        """The first way in which a text breaks a schema. A check that needs a worker, and may not use one, passes."""
+        if source is None or self._is_inline(source, text):
+            return first_violation(source, text)
+        return await self.workers.check(source, text, key) if may_use_worker else None
+
+    def _is_inline(self, source: bytes, text: str) -> bool:
+        if len(source) > INLINE_SCHEMA_BYTES:
+            return False
+        if (cost := self._fan_outs.get(digest := _digest(source))) is None:
+            cost = self._fan_outs[digest] = fan_out(loads(source))
+        return cost * max(len(text), len(source)) <= INLINE_WORK
+
+
+def _digest(source: bytes) -> bytes:
+    return hashlib.blake2b(source, digest_size=16).digest()
 
 
 @dataclass
@@ -53,8 +70,7 @@ class SchemaCheck:
 
     schema: Json | None
     source: bytes | None
-    fan_out: float
-    workers: Workers
+    schemas: Schemas
     key: str
     may_reask: bool = False
 
@@ -73,7 +89,7 @@ class SchemaCheck:
             first = None
         for text in (first, *filter(None, others)):
             try:
-                violation = None if text is None else await self._violation_in(text)
+                violation = None if text is None else await self.schemas.violation_of(self.source, text, self.key)
             except BadSchema as error:
                 return Failure(Blame.OURS, Category.INVALID_REQUEST, f"{_UNUSABLE}: {error}", stored=_UNUSABLE)
             if violation:
@@ -89,11 +105,6 @@ class SchemaCheck:
                 stored = Sent().removed_from(message.partition(' at "')[0])
                 return Failure(Blame.OUTPUT, Category.STRUCTURED_OUTPUT, message, details=details, stored=stored)
         return None
-
-    async def _violation_in(self, text: str) -> Violation | None:
-        if self.source is None or self.fan_out * max(len(text), len(self.source)) <= INLINE_WORK:
-            return first_violation(self.source, text)
-        return await self.workers.check(self.source, text, self.key)
 
 
 def _answer(parts: Sequence[Part]) -> str | None:

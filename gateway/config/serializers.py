@@ -103,7 +103,7 @@ class ComboSerializer(Drafter[Combo]):
         fields: tuple[str, ...] = (
             *("name", "strategy", "targets", "max_attempts", "retries", "patience", "max_wait"),
             *("first_token_timeout", "idle_timeout", "timeout", "delivery", "sticky"),
-            *("reask_template", "attempt_overrides", "retry_empty", "continuation_prompt"),
+            *("reask_template", "attempt_overrides", "retry_empty", "continuation_prompt", "validate_tool_calls"),
         )
         extra_kwargs = _ANY_NAME | {"reask_template": {"trim_whitespace": False}}
 

@@ -5,6 +5,8 @@ import logging
 from collections.abc import Awaitable, Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from combos.checks.tool_calls import ToolCallCheck
+from combos.checks.truncation import TruncationCheck
 from combos.endpoint_job import EndpointJob
 from combos.job import Compaction, Generation, Job
 from combos.loop import AttemptLoop
@@ -204,8 +206,13 @@ class Exchange:
 
         output, choices = request.outline.output, request.outline.choices
         schema_check = await node.schemas.check_for(output, key) if output else None
-        job = Generation(request, route.settings, options, schema_check)
-        need = Need(self._with_history(job.obstacle), max_output_tokens=request.outline.max_tokens or None)
+        body, validates = request.body, route.settings.validate_tool_calls
+        truncation_check = TruncationCheck(node.router.learned_windows, key, body)
+        call_check = ToolCallCheck(node.schemas, key, body, validates) if body.get("tools") else None
+        job = Generation(request, route.settings, options, truncation_check, schema_check, call_check)
+        need = Need(
+            self._with_history(job.obstacle), max_output_tokens=request.outline.max_tokens or None, kind=job.kind
+        )
         if affinity:
             need.conversation, need.pinned = affinity.conversation, affinity.pinned
         attempt = await self._answer(route, job, need, choices)

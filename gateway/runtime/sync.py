@@ -18,10 +18,11 @@ from providers.auth.flows import forget_unused_tokens
 from providers.failures.repair.storage import forget_expired_repairs, load_repairs, save_repairs
 from providers.health.storage import forget_old_holds, load_holds, save_holds
 from providers.models import Revision
+from providers.windows.storage import load_windows, save_windows
 
 POLL_SECONDS = 0.25
 TIDY_SECONDS = 600
-_COUNTERS = (Revision.CONFIG, Revision.HOLDS, Revision.REPAIRS)
+_COUNTERS = (Revision.CONFIG, Revision.HOLDS, Revision.REPAIRS, Revision.WINDOWS)
 T = TypeVar("T")
 logger = logging.getLogger(__name__)
 
@@ -30,7 +31,7 @@ class Sync:
     snapshot: Snapshot
 
     def __init__(self, router: Router, stores: list[TTLStore], changed: asyncio.Event) -> None:
-        self._health, self._repairs = router.health, router.learned_repairs
+        self._health, self._repairs, self._windows = router.health, router.learned_repairs, router.learned_windows
         self._stores, self._changed = stores, changed
         self._thread = ThreadPoolExecutor(1, "turnout-sync")
         self._seen: dict[str, int] = dict.fromkeys(_COUNTERS, -1)
@@ -80,6 +81,7 @@ class Sync:
     async def _write(self) -> None:
         await self._flush(self._health.unsaved, save_holds)
         await self._flush(self._repairs.unsaved, save_repairs)
+        await self._flush(self._windows.unsaved, save_windows)
         for store in self._stores:
             await self._flush(store.unsaved, save_entries)
         if time.monotonic() - self._tidied > TIDY_SECONDS:
@@ -105,6 +107,8 @@ class Sync:
             self._health.adopt(await self._query(load_holds))
         if revisions[Revision.REPAIRS] != self._seen[Revision.REPAIRS]:
             self._repairs.adopt(await self._query(load_repairs))
+        if revisions[Revision.WINDOWS] != self._seen[Revision.WINDOWS]:
+            self._windows.adopt(await self._query(load_windows))
         self._seen = revisions
 
     async def _query(self, work: Callable[[], T]) -> T:

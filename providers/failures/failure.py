@@ -20,8 +20,18 @@ class Blame(enum.Enum):
     TIMEOUT = enum.auto()
     EMPTY = enum.auto()
     CHANCE = enum.auto()  # this one generation went wrong, on a server that is well
-    OUTPUT = enum.auto()  # the reply breaks the client's schema
+    OUTPUT = enum.auto()  # the reply breaks the client's schema, or holds a bad tool call
     OURS = enum.auto()  # the gateway's own fault, or the client went away
+
+
+class Flaw(enum.StrEnum):
+    """What was wrong with an answer that the upstream sent as a success. All but the first are bad tool calls."""
+
+    TRUNCATED = "truncated_prompt"
+    UNDECLARED_TOOL = "undeclared_name"
+    ARGUMENTS_NOT_JSON = "not_json"
+    ARGUMENTS_BREAK_SCHEMA = "against_schema"
+    UNUSABLE_CALL = "unusable"  # the server or the decoder could not read it, or `tool_choice` forbids it
 
 
 _SHARED = frozenset({Blame.ACCOUNT, Blame.RATE_LIMIT, Blame.NETWORK})
@@ -39,6 +49,7 @@ class Failure:
     shared: bool | None = None  # whether every key would meet it, where the blame does not tell
     param: str | None = None  # the field that the upstream says is at fault
     is_slow: bool = False  # it used up a time limit, as a retry would
+    flaw: Flaw | None = None
 
     @property
     def for_log(self) -> str:

@@ -39,6 +39,7 @@ class Category(enum.StrEnum):
     AUTHENTICATION = "provider_authentication", 502
     OUT_OF_CREDIT = "provider_out_of_credit", 502
     INVALID_RESPONSE = "provider_invalid_response", 502
+    INVALID_TOOL_CALL = "invalid_tool_call", 502
     EMPTY = "empty_content", 502
     UNAVAILABLE = "provider_unavailable", 503
     NOT_LOADED = "provider_model_not_loaded", 503

@@ -30,7 +30,7 @@ class Sample(forms.Form):
         content = [{"type": "text", "text": "Hello"}, *([_IMAGE] if data["image"] else [])]
         body: Json = {"model": data["combo"], "messages": [{"role": "user", "content": content}]}
         request = Request.read(CHAT, body | ({"tools": [_TOOL]} if data["tools"] else {}), stream=False)
-        return Need(lambda upstream: obstacle(request, upstream), data["tokens"])
+        return Need(lambda upstream: obstacle(request, upstream), data["tokens"], kind="tools" if data["tools"] else "")
 
 
 @on_event_loop("combos.view_combo")

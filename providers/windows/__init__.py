@@ -1,0 +1,1 @@
+"""The context windows that targets have been caught cutting prompts to."""

@@ -1,0 +1,42 @@
+"""The tools that a request declares, read from the client's own body in any protocol."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from providers.wire.gemini.schema import standard
+from providers.wire.json import Json, object_at
+
+_CLIENTS_OWN = (None, "function", "custom")
+
+
+class DeclaredTools(NamedTuple):
+    schemas: dict[str, Json | None]  # by name; None for a tool whose input is free text, or the provider's to define
+    is_complete: bool  # no namespace, search or provider's tool can bring further names
+
+    @classmethod
+    def of(cls, body: Json) -> "DeclaredTools":
+        schemas: dict[str, Json | None] = {}
+        is_complete = not (body.get("mcp_servers") or body.get("cachedContent") or body.get("prompt"))
+        for tool in _objects(body.get("tools")):
+            kind = tool.get("type")
+            if declarations := tool.get("functionDeclarations") or tool.get("function_declarations"):
+                schemas |= {str(each.get("name")): _of_gemini(each) for each in _objects(declarations)}
+                is_complete &= len(tool) == 1
+                continue
+            function = object_at(tool, "function") or object_at(tool, "custom") or tool
+            name, is_own = function.get("name"), kind in _CLIENTS_OWN
+            is_complete &= is_own and type(name) is str
+            if type(name) is str:
+                schema = object_at(function, "parameters") or object_at(function, "input_schema")
+                schemas[name] = (schema or (None if kind == "custom" else {})) if is_own else None
+        return cls(schemas, is_complete)
+
+
+def _of_gemini(declaration: Json) -> Json:
+    names = ("parametersJsonSchema", "parameters_json_schema", "parameters")
+    schema: Json = standard(next(filter(None, (object_at(declaration, name) for name in names)), {}))
+    return schema
+
+
+def _objects(value: object) -> Iterator[Json]:
+    return (one for one in (value if isinstance(value, list) else (value,)) if isinstance(one, dict))
