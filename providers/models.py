@@ -172,6 +172,8 @@ class Connection(Limited):
             with problems.of("region"):
                 check_region(self.region, provider)
             with problems.of("project"):
+                if not self.project and "project" in provider.location_fields:
+                    self.project = credentials.project_in(decrypted(self.read_credentials))
                 check_project(self.project, provider)
             has_address = problems.errors.keys().isdisjoint(("base_url", "region", "project"))
             with problems.of("credentials"):

@@ -57,6 +57,8 @@ class ConnectionSerializer(Drafter[Connection]):
             "credentials": (row.read_credentials, row.store_credentials),
             "headers": (row.read_headers, row.store_headers),
         }
+        if values.get("api_key") or values.get("credentials"):  # either replaces the other
+            values = {"api_key": "", "credentials": {}} | values
         for name, (read, store) in secrets.items():
             if name in values:
                 if (old := _readable(read)) != values[name] and (old is None or old or values[name]):

@@ -159,6 +159,11 @@ def parse(given: Given, provider: Provider) -> Credentials | None:
     return _read(AwsKeys, given) if provider.cloud is AWS else _read(OAuthClient, given)
 
 
+def project_in(given: Given) -> str:
+    """The project that a service account's file names, if any."""
+    return str(given.get("project_id", ""))[:100] if isinstance(given, dict) else ""
+
+
 def environment_obstacle(provider: Provider, root: str) -> str:
     """Why the server's own identity may not be used toward this URL. Empty if it may."""
     if not settings.CLOUD_IDENTITY:

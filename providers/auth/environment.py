@@ -18,11 +18,18 @@ class EnvironmentGrant(Grant):
 
     def __init__(self, cloud: Cloud, region: str, obstacle: str) -> None:
         self._cloud, self._region, self._obstacle = cloud, region, obstacle
+        self._has_worked = False
 
     async def fetch(self, last: Token | None) -> Token:
         if self._obstacle:
             raise NoToken.refused(self._obstacle)
-        return await asyncio.to_thread(_CHAINS[self._cloud], self._region)
+        try:
+            token = await asyncio.to_thread(_CHAINS[self._cloud], self._region)
+        except NoToken as error:
+            # To an SDK, a machine's metadata service that is down looks like a machine with no identity.
+            raise (NoToken.unavailable(str(error)) if self._has_worked else error) from None
+        self._has_worked = True
+        return token
 
 
 def _aws(region: str) -> Token:

@@ -19,7 +19,7 @@ from providers.auth.credentials import (
 from providers.auth.environment import EnvironmentGrant
 from providers.auth.grants import ClientGrant, GoogleUserGrant, RoleGrant, ServiceAccountGrant
 from providers.auth.renewal import Renewer
-from providers.auth.sigv4 import SigV4, sign
+from providers.auth.sigv4 import SigV4, load_signer, sign
 from providers.auth.tokens import Grant, Token
 from providers.clouds import AWS
 from providers.models import Connection
@@ -72,10 +72,12 @@ class TemporarySigV4(TokenAuth):
 
 
 def auth_for(connection: Connection, credentials: Credentials) -> httpx.Auth:
+    if is_aws := connection.catalog_entry.cloud is AWS:
+        load_signer()
     if isinstance(credentials, AwsKeys) and not credentials.role_arn:
         return SigV4(credentials, connection.region)
     renewer = Renewer(connection.name, _grant(connection, credentials), credentials)
-    return TemporarySigV4(renewer, connection.region) if connection.catalog_entry.cloud is AWS else TokenAuth(renewer)
+    return TemporarySigV4(renewer, connection.region) if is_aws else TokenAuth(renewer)
 
 
 def forget_unused_tokens() -> None:

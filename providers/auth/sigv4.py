@@ -1,10 +1,16 @@
 """AWS's request signatures, made by botocore."""
 
 from collections.abc import AsyncGenerator
+from importlib import import_module
 
 import httpx
 
 from providers.auth.credentials import AwsKeys
+
+
+def load_signer() -> None:
+    """Imports botocore, which takes too long to do in a request, and too much memory to do where it is not used."""
+    import_module("botocore.auth")
 
 
 def sign(request: httpx.Request, keys: AwsKeys, service: str, region: str) -> None:

@@ -87,6 +87,20 @@ def test_a_region_and_a_project_are_given_where_they_belong(cloud):
         assert words in refusal(cloud.connection("a", kind, **change))
 
 
+def test_the_project_is_the_files_own_unless_one_is_given(cloud):
+    apply(entry := cloud.connection("a", "service_account", project=None))
+    assert (Connection.objects.get().project, apply(entry)) == ("acme", ["Nothing to change."])
+    assert "Give the project's id" in refusal(cloud.connection("b", "authorized_user", project=None))
+
+
+def test_an_api_key_and_credentials_replace_each_other(cloud):
+    apply(entry := cloud.connection("a", "access_keys"))
+    assert apply(entry | {"credentials": None, "api_key": "k"}) == [
+        "Updated connection a: api_key, credentials removed"
+    ]
+    assert apply(entry) == ["Updated connection a: api_key removed, credentials"]
+
+
 def test_another_host_region_or_token_url_needs_the_credentials_again(cloud):
     apply(entry := cloud.connection("a", "access_keys"))
     for change in ({"region": "eu-west-1"}, {"base_url": "https://proxy.example"}, {"base_url": ""}):

@@ -44,6 +44,9 @@ def host_called(gateway, cloud, entry):
 def test_aws_keys_come_from_variables(gateway, cloud, environment):
     environment.update(AWS_ACCESS_KEY_ID=KEY_ID, AWS_SECRET_ACCESS_KEY=SECRET_KEY)
     assert host_called(gateway, cloud, AWS) == "bedrock-runtime.us-east-1.amazonaws.com"
+    del environment["AWS_ACCESS_KEY_ID"]  # as when the source of the keys stops answering
+    gateway.clock.advance(3600)
+    assert refusal(gateway.client(), "a/m").category == "provider_unavailable"
 
 
 def test_an_aws_profile_assumes_its_role_again_when_the_keys_expire(gateway, cloud, tmp_path):

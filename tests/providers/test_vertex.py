@@ -101,6 +101,12 @@ def test_embeddings_keep_their_order_and_are_never_truncated(gateway, vertex, mo
     assert {"autoTruncate": False, "outputDimensionality": 2} in sent(vertex).values()
 
 
+@pytest.mark.parametrize("model", ["text-embedding-005", "gemini-embedding-2"])
+def test_the_task_of_an_embedding_is_passed_on(gateway, vertex, model):
+    reply = call(gateway, "/v1/embeddings", model=f"a/{model}", input="x", task_type="RETRIEVAL_QUERY")
+    assert (adjustments(reply), b"RETRIEVAL_QUERY" in vertex.requests[0].body) == (set(), True)
+
+
 @pytest.mark.parametrize("answer", [{}, {"predictions": []}, {"predictions": [{"embeddings": {"values": ["a"]}}]}])
 def test_a_reply_without_the_vectors_is_a_failure(gateway, vertex, answer):
     vertex.script(Raw(answer), endpoint="embeddings")

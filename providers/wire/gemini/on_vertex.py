@@ -36,7 +36,7 @@ def _count_request(body: Json, model: str) -> tuple[str, Json]:
 
 
 def _embeddings(body: Json, destination: Destination) -> SideCall:
-    note_dropped(body, destination)
+    note_dropped(body, destination, "task_type")
     model, texts = destination.model, texts_of(body)
     # By default Vertex embeds only the start of a long text, and answers as if that were all.
     settings = present(autoTruncate=False, outputDimensionality=body.get("dimensions"))
@@ -55,8 +55,9 @@ def _embeddings(body: Json, destination: Destination) -> SideCall:
     path = vertex.model_path("google", model)
     if takes_content:
         content = {"role": "user", "parts": [{"text": texts[0]}]}
+        settings |= present(taskType=body.get("task_type"))
         return SideCall(f"{path}:embedContent", {"content": content, "embedContentConfig": settings}, convert)
-    instances = [{"content": text} for text in texts]
+    instances = [present(content=text, task_type=body.get("task_type")) for text in texts]
     return SideCall(f"{path}:predict", {"instances": instances, "parameters": settings}, convert)
 
 
