@@ -13,6 +13,7 @@ from gateway.edge.base import AsyncAPIView
 from gateway.pipeline.reply import Reply
 from gateway.pipeline.stored_conversation import not_found
 from gateway.runtime.node import Node
+from providers.auth.tokens import NoToken
 from providers.http import client
 from providers.wire.errors import Category, InvalidRequest, Problem
 from providers.wire.json import Json, parse_object
@@ -96,7 +97,7 @@ async def _fetch(node: Node, record: Record, response_id: str) -> Json:
                 sent = client.build_request(url, account.headers, None)
                 async with aclosing(await client.send(node.router.transport, sent, account.auth)) as reply:
                     status, body = reply.status_code, await client.read_up_to(reply, MAX_REPLY_BYTES)
-        except (TimeoutError, httpx.TransportError):
+        except (TimeoutError, httpx.TransportError, NoToken):
             status = None
     if status == 200 and (response := parse_object(body.decode(errors="replace"))):
         return response
