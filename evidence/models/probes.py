@@ -126,7 +126,7 @@ class ProbeRun(models.Model):
     @property
     def status_in_words(self) -> str:
         if self.status == self.Status.FINISHED and self.message:
-            return "Unanswered"
+            return "Missing answers"
         return "Stopping" if self.status == self.Status.RUNNING and self.cancelled_by else self.get_status_display()
 
 

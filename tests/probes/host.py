@@ -52,7 +52,7 @@ def _answer(text, picture):
     if badge := re.search(r"Always (\d+)", text):
         lockers = re.findall(r"(?:lockers? |locker is |and )(\d{6})", text)
         return "", [Call("open_locker", {"locker": locker, "badge": badge[1]}) for locker in lockers]
-    if schema := re.search(r'(door_\d+).*?"(\d{6})"', text):
+    if schema := re.search(r'(door_\d+).*?"(\d{6})\b', text):
         return json.dumps({schema[1]: schema[2]}), []
     return "I cannot say.", []
 

@@ -10,6 +10,7 @@ from evidence.probes.capabilities.window import MAX_REQUESTS, WindowSearch
 from providers.models import Cooldown, Lockout, ModelProfile
 from tests.probes.helpers import KEY, connect
 from tests.probes.host import Host, found, probe_capabilities
+from tests.support.clouds import Cloud
 from tests.support.upstream import PROTOCOLS, Error, Reply, Usage
 
 pytestmark = pytest.mark.django_db
@@ -32,6 +33,18 @@ def test_a_capable_model_supports_everything_on_any_protocol(upstream, protocol)
     assert {request.protocol for request in upstream.requests} == {protocol}
     assert [row.requests for row in run.results.all()[:8]] == [1] * 8
     assert not upstream.violations
+
+
+@pytest.mark.parametrize("kind", ["access_keys", "service_account", "client_secret"])
+def test_it_probes_the_clouds_with_their_credentials(admin_client, kind):
+    with Cloud() as cloud:
+        entry = cloud.connection("box", kind, models={"m": {"input_price": 0, "output_price": 0}})
+        assert admin_client.post("/api/connections/", entry, "application/json").status_code == 201
+        cloud.script(Host())
+        run = probe_capabilities()
+    assert (found(run), cloud.refused, cloud.violations) == (ALL_SUPPORTED, [], [])
+    assert {row.blocked for row in run.results.all()} == {0}
+    assert "acme" not in run.results.first().api_path
 
 
 @pytest.mark.parametrize(
@@ -119,6 +132,20 @@ def test_the_window_is_found_in_few_requests(upstream, host, outcome, most_reque
     row = probe_capabilities().results.last()
     assert (row.outcome, row.context_window) == (outcome, pytest.approx(host.window, rel=0.1))
     assert row.requests <= most_requests
+
+
+@pytest.mark.parametrize("words", ["Request too large on tokens per minute (TPM): Limit 6000", "You can afford 6000."])
+def test_an_accounts_limit_is_not_taken_for_the_window(upstream, words):
+    connect(upstream)
+    upstream.script(Host(6000, too_long=words))
+    row = probe_capabilities().results.last()
+    assert (row.outcome, row.context_window) == ("inconclusive", None)
+
+
+def test_a_system_prompt_that_replaces_a_long_default_one_has_arrived(upstream):
+    connect(upstream)
+    upstream.script(Reply("No.", usage=Usage(input=600)), Reply("No.", usage=Usage(input=170)))
+    assert found(probe_capabilities())["system"] == "failed"
 
 
 def test_the_search_finds_any_window_whatever_numbers_the_errors_hold():

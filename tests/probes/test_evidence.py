@@ -76,10 +76,10 @@ def test_a_run_with_no_answer_is_not_green_and_needs_attention_until_dismissed(a
     run_on()
     failed = run_on()
     page = admin_client.get(f"{RUNS}{failed.pk}/change/").text
-    assert "Unanswered" in page and "probe-run-finished" not in page
+    assert "Missing answers" in page and "probe-run-finished" not in page
     upstream.script(obedient)
     run_on()
-    assert notices() == [f"Probe run {failed.pk} and 1 before it: unanswered. No request was answered by box/m."]
+    assert notices() == [f"Probe run {failed.pk} and 1 before it: missing answers. No request was answered by box/m."]
     assert "Nothing needs attention" in admin_client.post(f"{RUNS}{failed.pk}/dismiss/", follow=True).text
 
 

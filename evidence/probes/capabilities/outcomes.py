@@ -13,6 +13,8 @@ Outcome = ProbeResult.Outcome
 # The part under test has 130 tokens or more. A placeholder for it, or the call before a result, has fewer than this.
 FEWEST_EXTRA_TOKENS = {"tool_result": 90}
 USUAL_FEWEST_EXTRA_TOKENS = 40
+# A count that falls further shows that the part took the place of a template's long default system prompt.
+MOST_FEWER_TOKENS = 30
 
 
 def answer_in(sent: ProbeCall) -> Answer:
@@ -35,7 +37,7 @@ def judged(sent: ProbeCall, scenario: Scenario, question: Question, baseline: in
     may_be_enforced = scenario.name == "schema" and (not said_something or re.match(r'\s*\{\s*"door_\d', answer.text))
     if baseline and sent.input_tokens and not may_be_enforced:
         extra = sent.input_tokens - baseline
-        if extra < FEWEST_EXTRA_TOKENS.get(scenario.name, USUAL_FEWEST_EXTRA_TOKENS):
+        if -MOST_FEWER_TOKENS < extra < FEWEST_EXTRA_TOKENS.get(scenario.name, USUAL_FEWEST_EXTRA_TOKENS):
             return Outcome.IGNORED, f"counted {sent.input_tokens} input tokens, against {baseline} without it"
     if not said_something:
         ran_out = attempt.finish and attempt.finish.reason == "length"

@@ -1,5 +1,6 @@
 """Puts the capability scenarios to one target, within its budget."""
 
+import re
 from dataclasses import replace
 
 from msgspec import structs
@@ -23,6 +24,7 @@ MAX_TOKENS = 1024  # room for a model that reasons first
 _MOST_INPUT = {"image": 16_000}  # some small models bill a picture as that many tokens
 _USUAL_MOST_INPUT = 1500
 _TESTED_FIELDS = ("tools", "tool_choice", "parallel_tool_calls", "response_format")
+_ACCOUNT_LIMIT = re.compile(r"per.(minute|day)|\bTPM\b|rate.limit|quota|afford|credits", re.IGNORECASE)
 _UNPRICED = "the model is hosted and has no price, so no large request is sent; give it a price, or 0 if it is free"
 
 
@@ -115,7 +117,9 @@ def _conclusion(search: window.WindowSearch, stopped: str, *, counts_tokens: boo
 def _is_too_long(sent: ProbeCall) -> bool:
     """Whether the prompt was refused for its size. Only that differs from a request that was answered."""
     failure = sent.attempt.failure
-    return failure is not None and failure.blame in (Blame.CONTEXT, Blame.REQUEST)
+    if failure is None or _ACCOUNT_LIMIT.search(failure.message):
+        return False
+    return failure.blame in (Blame.CONTEXT, Blame.REQUEST)
 
 
 def _body(visit: Visit, fields: Json, max_tokens: int) -> Json:
