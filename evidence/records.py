@@ -22,6 +22,8 @@ class AttemptRecord(msgspec.Struct, omit_defaults=True, gc=False):
     usage: Usage = NO_USAGE
     cost_usd: float | None = 0.0  # None when the price is unknown
     estimated: bool = False
+    has_calls: bool = False
+    flaw: str = ""  # a providers.failures.failure.Flaw
 
 
 class RequestRecord(msgspec.Struct, kw_only=True, gc=False):

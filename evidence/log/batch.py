@@ -6,6 +6,7 @@ from functools import lru_cache
 
 import msgspec
 
+from evidence.log.measures import Measures, measure, no_measures
 from evidence.log.names import Names
 from evidence.log.rows import Row, size_of, storable
 from evidence.records import AttemptRecord, RequestRecord
@@ -47,6 +48,7 @@ class Batch(msgspec.Struct):
     size: int = 0
     daily: dict[tuple[str, str, str, str], Totals] = {}  # by key, day, model and target
     hourly: dict[str, Totals] = {}
+    measures: dict[tuple[str, str], Measures] = {}  # by hour and target
     spend: dict[str, dict[str, float]] = {}  # by key, then day
     in_doubt: bool = False  # a commit was asked for, and may have happened
 
@@ -74,6 +76,9 @@ class Batch(msgspec.Struct):
             daily(storable(unpriced.target, MAX_TARGET_NAME)).unpriced += 1
             hourly.unpriced += 1
         for attempt in record.attempts:
+            place = hour, names.bounded(storable(attempt.target, MAX_TARGET_NAME), record.key, works=not attempt.error)
+            measures = self.measures.get(place) or self.measures.setdefault(place, no_measures())
+            measure(measures, attempt, is_stream=record.stream)
             if attempt.usage.known or attempt.cost_usd:
                 (answering if attempt.target == record.target else daily(attempt.target[:MAX_TARGET_NAME])).charge(
                     attempt

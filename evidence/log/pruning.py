@@ -1,4 +1,4 @@
-"""Deletes old rows of the request log. Totals are never pruned."""
+"""Deletes old rows of the request log, and measures that no scorecard shows. Totals are never pruned."""
 
 import time
 from datetime import timedelta
@@ -7,7 +7,8 @@ from django.conf import settings
 from django.db import connection
 from django.utils import timezone
 
-from evidence.models import RequestLog
+from evidence.models import RequestLog, TargetMeasure
+from evidence.scores import PERIODS
 
 ROWS_AT_A_TIME = 2000
 PAUSE_SECONDS = 0.05  # SQLite has one lock and no queue for it, so other writers need gaps to get a turn
@@ -20,6 +21,10 @@ def prune() -> int:
     select, parameters = oldest.query.sql_with_params()
     total = 0
     with connection.cursor() as cursor:
+        for period in (PERIODS["day"], PERIODS["month"]):  # the longest that is made of hours, and of days
+            start = connection.ops.adapt_datetimefield_value(period.start())
+            table = TargetMeasure._meta.db_table
+            cursor.execute(f"DELETE FROM {table} WHERE hours = %s AND start < %s", [period.hours, start])
         while True:
             # `delete()` would load each row as soon as anything listens for the deletion of any model.
             cursor.execute(f"DELETE FROM {RequestLog._meta.db_table} WHERE id IN ({select})", parameters)

@@ -11,7 +11,7 @@ from django.db.models import Model
 
 from evidence.log.batch import Batch
 from evidence.log.rows import COLUMNS, request_id_of
-from evidence.models import DailyUsage, HourlyTraffic, RequestLog
+from evidence.models import DailyUsage, HourlyTraffic, RequestLog, TargetMeasure
 
 _DAILY = ("requests", "errors", "fallbacks", "unpriced", "input_tokens", "output_tokens", "cost_usd")
 _HOURLY = (*_DAILY, "first_tokens", "first_token_ms")
@@ -36,8 +36,20 @@ def store(batch: Batch) -> int:
         hourly = [(hour, *attrgetter(*_HOURLY)(totals)) for hour, totals in sorted(batch.hourly.items())]
         _write(cursor, _upsert(DailyUsage, ("key", "day", "model", "target"), _DAILY), daily)
         _write(cursor, _upsert(HourlyTraffic, ("hour",), _HOURLY), hourly)
+        _write(cursor, _upsert(TargetMeasure, ("hours", "start", "target", "name"), ("value",)), _measures(batch))
         batch.in_doubt = True
     return refused
+
+
+def _measures(batch: Batch) -> list[tuple[int, str, str, str, float]]:
+    """Each measure twice: for its hour, and for its day."""
+    return sorted(
+        (hours, start, target, name, value)
+        for (hour, target), measures in batch.measures.items()
+        for hours, start in ((1, hour), (24, f"{hour[:10]} 00:00:00"))
+        for name, value in measures.items()
+        if value
+    )
 
 
 def _is_stored(batch: Batch) -> bool:

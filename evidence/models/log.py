@@ -110,3 +110,20 @@ class HourlyTraffic(models.Model):
 
     def __str__(self) -> str:
         return f"{self.hour:%Y-%m-%d %H:00}"
+
+
+class TargetMeasure(models.Model):
+    """One sum over a target's attempts in an hour or a day, so that the scorecard never scans the log."""
+
+    hours = models.PositiveSmallIntegerField(help_text="1 or 24.")
+    start = models.DateTimeField()
+    target = models.CharField(max_length=301)
+    name = models.CharField(max_length=60, help_text="See evidence.log.measures.")
+    value = models.FloatField()
+
+    class Meta:
+        default_permissions = ()
+        constraints = [models.UniqueConstraint(fields=["hours", "start", "target", "name"], name="one_sum_per_measure")]
+
+    def __str__(self) -> str:
+        return f"{self.name} of {self.target}"

@@ -15,4 +15,5 @@ from gateway.admin.traffic import (
     log,  # noqa: F401
     repairs,  # noqa: F401
     usage,  # noqa: F401
+    windows,  # noqa: F401
 )

@@ -13,6 +13,7 @@ from gateway.models import ClientKey
 from gateway.runtime.node import Node
 from providers.models import Connection, Cooldown, Lockout
 from providers.pages import may
+from providers.windows.storage import windows_in_force
 
 _MOST_HOLDS = 8
 
@@ -34,6 +35,8 @@ def dashboard(request: HttpRequest, context: dict[str, Any]) -> dict[str, Any]:
         context["holds"] = _holds()
     if may(request, "evidence.view_proberesult"):
         context["notices"] = needing_attention()
+    if may(request, "providers.view_learnedwindow"):
+        context["windows"] = list({row.target: row for row in windows_in_force()}.values())[:_MOST_HOLDS]
     if may(request, "providers.add_connection"):
         context["steps"] = _first_steps()
     return context

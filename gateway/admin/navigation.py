@@ -6,6 +6,7 @@ from django.http import HttpRequest
 from django.urls import reverse
 
 from gateway.admin.playground import PERMISSION as PLAYGROUND_PERMISSION
+from gateway.scorecard import PERMISSION as SCORECARD_PERMISSION
 from providers.pages import may
 
 Link = tuple[str, str, str, str]  # title, icon, URL name, permission
@@ -25,11 +26,13 @@ _GROUPS: dict[str, list[Link]] = {
         _list("Client keys", "key", "gateway.clientkey"),
     ],
     "Traffic": [
+        ("Scorecard", "leaderboard", "scorecard", SCORECARD_PERMISSION),
         _list("Request log", "receipt_long", "evidence.requestlog"),
         _list("Daily usage", "payments", "evidence.dailyusage"),
         _list("Cooldowns", "ac_unit", "providers.cooldown"),
         _list("Lockouts", "lock_clock", "providers.lockout"),
         _list("Learned repairs", "build", "providers.learnedrepair"),
+        _list("Learned windows", "content_cut", "providers.learnedwindow"),
     ],
     "Probes": [
         _list("Evidence", "fact_check", "evidence.proberesult"),

@@ -5,10 +5,12 @@ from django.urls import path
 
 from gateway.admin import playground
 from gateway.admin.setup import autocomplete, explain
+from gateway.admin.traffic import scorecard
 
 urlpatterns = [
     path("playground/", admin.site.admin_view(playground.page), name="playground"),
     path("playground/send/", playground.send, name="playground_send"),
+    path("scorecard/", admin.site.admin_view(scorecard.page), name="scorecard"),
     path("explain/", explain.explain, name="explain"),
     path("suggestions/", admin.site.admin_view(autocomplete.suggestions), name="suggestions"),
     path("", admin.site.urls),

@@ -9,7 +9,7 @@ from drf_spectacular.views import SpectacularAPIView, SpectacularSwaggerView
 from rest_framework.exceptions import NotAuthenticated
 from rest_framework.routers import DefaultRouter
 
-from gateway.api import holds, runs, setup, traffic
+from gateway.api import holds, runs, scorecard, setup, traffic
 
 
 @csrf_exempt
@@ -39,6 +39,7 @@ router.register("runs", runs.Runs)
 router.register("results", runs.Results)
 router.register("log", traffic.Log)
 router.register("usage", traffic.Usage)
+router.register("scorecard", scorecard.Scorecard, "scorecard")
 
 urlpatterns = [
     path("schema/", SpectacularAPIView.as_view(), name="api-schema"),

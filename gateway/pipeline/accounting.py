@@ -94,6 +94,8 @@ class Accounting:
             usage=usage,
             cost_usd=cost_usd,
             estimated=estimated,
+            has_calls=attempt.has_calls,
+            flaw=attempt.flaw or "",
         )
 
 

@@ -5,7 +5,10 @@ from datetime import datetime
 from django import template
 from django.utils import timezone
 
+from providers.windows.storage import how_to_raise
+
 register = template.Library()
+register.filter(how_to_raise)
 
 
 @register.filter
@@ -26,6 +29,19 @@ def compact(count: int | None) -> str:
         if count >= size:
             return f"{count / size:.1f}{suffix}"
     return f"{count:,}"
+
+
+@register.filter
+def percent(rate: float | None) -> str:
+    """A rate from 0 to 1. Rounding never makes it look like none or all."""
+    if rate is None:
+        return "-"
+    return f"{rate:.0%}" if rate in (0, 1) else f"{min(max(rate, 0.001), 0.999):.1%}"
+
+
+@register.filter
+def in_words(name: str) -> str:
+    return name.removeprefix("provider_").replace("_", " ").replace("json", "JSON")
 
 
 @register.filter

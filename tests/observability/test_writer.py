@@ -10,7 +10,7 @@ from django.db.backends.base.base import BaseDatabaseWrapper
 from django.db.models import Sum
 
 from evidence.log import pruning, writer
-from evidence.models import DailyUsage, HourlyTraffic, RequestLog
+from evidence.models import DailyUsage, HourlyTraffic, RequestLog, TargetMeasure
 from gateway.limits.scopes import KEY, Scope
 from gateway.models import ClientKey
 from gateway.runtime.ledger import Ledger
@@ -83,7 +83,7 @@ def accounts(request, shared_db, monkeypatch, settings, tmp_path):
 
 def create_tables():
     with connection.schema_editor() as editor:
-        for model in (RequestLog, DailyUsage, HourlyTraffic, ClientKey, Revision):
+        for model in (RequestLog, DailyUsage, HourlyTraffic, TargetMeasure, ClientKey, Revision):
             editor.create_model(model)
 
 

@@ -13,6 +13,7 @@ from unfold import widgets
 
 from combos.models import Combo
 from gateway.admin import health
+from gateway.admin.setup.fallback_gaps import fallback_gaps
 from gateway.admin.setup.protected_delete import ProtectedDeleteMixin
 from gateway.admin.setup.snippets import snippets
 from gateway.admin.setup.targets import TargetInline
@@ -99,7 +100,7 @@ class ComboPage(ProtectedDeleteMixin):
     def render_change_form(self, request: HttpRequest, context: dict[str, Any], **options: Any) -> Any:
         if combo := context["original"]:
             name = Combo.objects.get(pk=combo.pk).name  # a form with errors has left its own in `combo`
-            context |= {"saved_name": name, "snippets": snippets(request, name)}
+            context |= {"saved_name": name, "snippets": snippets(request, name), "gaps": fallback_gaps(request, name)}
         return super().render_change_form(request, context, **options)
 
     def health_view(self, request: HttpRequest) -> JsonResponse:
