@@ -67,3 +67,4 @@ probes:
   - name: nightly
     targets: [box/smol]
     cron: "0 3 * * *"
+    kind: merge # or capabilities, which also takes max_cost_usd and adopt: auto
