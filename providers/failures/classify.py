@@ -191,6 +191,8 @@ def _message(payload: object, objects: list[Json]) -> str:
         return payload
     # OpenRouter's own message may be only "Provider returned error", with the cause in `raw`.
     raw = next((error["raw"] for error in objects if error.get("raw")), None)
+    # Xiaomi's is "Param Incorrect", with a sentence in `param`.
+    raw = raw or next((text for error in objects if isinstance(text := error.get("param"), str) and ". " in text), None)
     for field in ("message", "Message", "error", "detail"):
         for error in objects:
             if (text := error.get(field)) and (field != "error" or isinstance(text, str)):

@@ -152,6 +152,12 @@ RULES = (
         r"|no endpoints found that (support|can handle)|no endpoints available matching|no allowed providers"
         r"|(item|response|file|conversation|container|vector store) .{0,120}not found",
     ),
+    # A validator's complaint, which some servers let escape as their own error.
+    _rule(
+        "invalid_request",
+        words=r"^(unexpected|invalid|unknown|unsupported) .{0,120}\b(supported|allowed|valid) \w{1,12}( are|:)",
+        statuses=(500,),
+    ),
     _rule(
         "invalid_request",
         words=rf"^(no (such )?|the |unknown )?{_NAMED_BY_REQUEST}\b.{{0,200}}(found|not exist)"

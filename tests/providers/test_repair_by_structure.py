@@ -47,6 +47,34 @@ REPAIRED = [
         "tool_choice does not support that value in thinking mode",
         {"enable_thinking": False, "tool_choice": "required"},
     ),
+    ("chat", {"top_p": 1}, "#/p: 1 is not less or equal to 0.99", {"top_p": GONE}),
+    ("chat", {"max_new_tokens": 9}, "Unknown parameter: 'max_new_tokens'.", {"max_new_tokens": GONE, "max_tokens": 9}),
+    ("chat", {"provider": {"sort": "price"}}, "Unknown parameter: 'provider'.", {"provider": GONE}),
+    ("chat", {"reasoning_effort": "max"}, "Invalid request parameters", {"reasoning_effort": "high"}),
+    (
+        "chat",
+        {"max_tokens": 9000},
+        Error(400, "Param Incorrect", extra={"param": "max_tokens is too large. It may be at most 800."}),
+        {"max_tokens": 800},
+    ),
+    (
+        "chat",
+        {"reasoning_effort": "high"},
+        Error(500, "Unexpected reasoning effort high. Supported types are medium and low."),
+        {"reasoning_effort": "medium"},
+    ),
+    (
+        "chat",
+        {"messages": [{"role": "user", "content": [{"type": "text", "text": "A"}]}]},
+        "Invalid 'content' type. Expected one of: ['str'], got list.",
+        {"messages.0.content": "A"},
+    ),
+    (
+        "chat",
+        {"tools": [{"type": "function", "function": TOOL["function"] | {"strict": True}}]},
+        "unknown field: parameter 'strict' is not a valid field",
+        {"tools": [TOOL]},
+    ),
     ("chat", {"store": True}, "Store must be set to false", {"store": False, "Store": GONE}),
     ("chat", {"hue": 1, "tint": 2}, "Unknown arguments: hue, tint", {"hue": GONE, "tint": GONE}),
     ("chat", {"hue": 1, "seed": 2}, "unknown field `hue`, expected one of `model`, `seed`", {"hue": GONE, "seed": 2}),
@@ -194,6 +222,8 @@ ASKED = {
     "logprobs": {"logprobs": True},
     "web_search_options": {"web_search_options": {}},
     "guided_json": {"guided_json": PORT},
+    "provider.zdr": {"provider": {"zdr": True}},
+    "provider.allow_fallbacks": {"provider": {"allow_fallbacks": False}},
 }
 
 

@@ -15,6 +15,7 @@ from providers.failures.repair.fields import (
     KNOWN,
     LEVELS,
     REASONING,
+    ROUTING,
     STOPS,
     TOKEN_LIMITS,
     TUNING,
@@ -23,12 +24,15 @@ from providers.failures.repair.fields import (
     is_off,
     plain,
 )
+from providers.failures.repair.rejection import words
 from providers.failures.repair.repairs import Repair
 from providers.failures.repair.respelling import respellings
 from providers.wire.conversation import EFFORT_BUDGETS, Thinking
 from providers.wire.json import Json
 
 LEAST_BUDGET = 128  # that a Gemini model which must think will take
+ROOM_TO_ANSWER = 1024  # tokens; with fewer left, another target is better than a cut reply
+_WHAT_IS_LEFT = words(r"afford|credit|remaining|\b(inputs?|prompt)\W? tokens")
 _NEXT_LEVEL = {"none": "low", "minimal": "low", "medium": "high", "xhigh": "high", "max": "high"}
 # Where the operator has set one of these quirks, it decides whether the field is sent.
 _QUIRK_FOR = {"cachecontrol": "cache_breakpoints", "reasoningcontent": "reasoning_content"}
@@ -59,7 +63,10 @@ class FieldRepairs:
         if type(field.value) is int and field.value <= 0:  # as some clients say "no limit"
             yield Repair(edits=(Edit.of("drop", field, this_value=True),))
         elif bound and type(bound[1]) is int and bound[1] > 0 and bound[0] == "at_most":
-            yield Repair("max_output_tokens", bound[1])
+            if not _WHAT_IS_LEFT.search(text):
+                yield Repair("max_output_tokens", bound[1])
+            elif bound[1] >= ROOM_TO_ANSWER:
+                yield Repair("max_output_tokens", bound[1], scope="request")
         elif bound and bound[0] == "at_least" and not budget and bound[1] <= LEAST_BUDGET:
             yield Repair(edits=(Edit.of("at_least", field, bound[1]),))
         elif budget and type(field.value) is int and budget.value >= field.value:
@@ -81,6 +88,8 @@ class FieldRepairs:
         is_about_value = bool(says.ABOUT_VALUE.search(text)) or _quotes(text, value)
         if field.name == "store" and value is False and (is_about_value or says.CONDITIONAL.search(text)):
             return  # without it, the provider would store the request
+        if field.name == ROUTING and not says.UNKNOWN.search(text):
+            return
         if field.is_essential_if_set and value and "requires" in text:
             return  # its absence means the same, and would be refused too
         if level and (nearest := says.nearest_level(level, text)):

@@ -21,7 +21,7 @@ def _names(names: str) -> frozenset[str]:
 
 
 LEVELS = tuple(EFFORT_BUDGETS)  # of reasoning effort, from none to the most
-TOKEN_LIMITS = _names("max_tokens max_completion_tokens max_output_tokens")
+TOKEN_LIMITS = _names("max_tokens max_completion_tokens max_output_tokens max_new_tokens max_token")
 BUDGETS = _names("thinking_budget budget_tokens")
 EFFORTS = _names("reasoning_effort effort thinking_level")
 REASONING = BUDGETS | EFFORTS | _names("thinking thinking_config reasoning reasoning_config enable_thinking")
@@ -45,8 +45,10 @@ _ESSENTIAL = TOKEN_LIMITS | _names("""
     response_json_schema response_mime_type json_schema grammar structured_outputs guided_json guided_regex
     guided_choice guided_grammar modalities response_modalities audio speech_config image_config n candidate_count
     logprobs response_logprobs dimensions output_dimensionality requests previous_response_id conversation
-    cached_content inference_geo safety_settings guardrail_config moderation text_format
+    cached_content inference_geo safety_settings guardrail_config moderation text_format continue_final_message
 """)
+# A router's rules for who may see a request. Only a server that does not know the object at all may go without it.
+ROUTING = "provider"
 # What a message is made of.
 _CONTENT = _names("""
     role type content text parts id name call_id tool_call_id tool_use_id tool_calls function function_call refusal
@@ -108,6 +110,8 @@ class Field(NamedTuple):
     def is_essential(self) -> bool:
         """Whether the request would ask for something else without it."""
         names = [plain(name) for name in self.path]
+        if names[0] == ROUTING:
+            return len(names) > 1
         if self.name == "strict" or (self.is_idle and self.name not in ("content", "text", "input", "messages")):
             return False
         if self.is_setting or names[0] not in _ESSENTIAL:

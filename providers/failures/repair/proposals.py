@@ -11,6 +11,7 @@ from providers.failures.repair.field_repairs import FieldRepairs
 from providers.failures.repair.fields import (
     BUDGETS,
     EACH,
+    EFFORTS,
     LEVELS,
     REASONING,
     TUNING,
@@ -28,10 +29,10 @@ _ABOUT_CONTENT = words(
     r"(?<![a-z])(image|audio|video|file|document|url|prompt|tool|function|content|schema|role|item|messages\b)",
     r"not found",
 )
-_BEYOND_ENFORCING = words(
-    r"(schema|grammar).{0,80}too (many|complex|large)|too many optional|function calling with a response mime",
-    r"schema must be a json schema of .{0,12}object",
-)
+_TOO_COMPLEX = words(r"(schema|grammar).{0,80}too (many|complex|large)|too many optional")
+_NEEDS_OBJECT = words(r"schema must be a json schema of .{0,12}object")
+_ABOUT_OUTPUT = words(r"response.?(format|mime)|text.format|json.(mode|object)|structured output")
+_ABOUT_TOOLS = words(r"\b(tools?|functions?)\b")
 _CLASHES_WITH_THINKING = words(r"(incompatible|not support).{0,60} (with|when|in) thinking")
 _UNPARSED = words(r"deserializ|unmarshal|did not match any")
 MAX_EDITS = 20  # each is a pass over the request
@@ -59,10 +60,7 @@ class Proposals:
             yield Repair(edits=(Edit.of("drop", Field(("anthropic_beta",), betas), this_value=True),))
         if says.NEEDS_STREAM.search(self._message):
             yield Repair("always_stream", True)
-        if _TOO_STRICT.search(self._message):
-            yield from self._less_strict()
-        if _BEYOND_ENFORCING.search(self._message):
-            yield Repair("schema_in_prompt", True, scope="request")
+        yield from self._for_schemas()
         clashes_with_thinking = _CLASHES_WITH_THINKING.search(self._message)
         if clashes_with_thinking and "tool_choice" in self._message and self.body.get("enable_thinking") is True:
             yield Repair(edits=(Edit("set", ("enable_thinking",), False),), scope="request")
@@ -75,20 +73,34 @@ class Proposals:
             yield Repair(edits=(Edit("set", ("thinking",), {"type": "disabled"}),), scope="request")
         if _UNPARSED.search(self._message):  # typed parsers often refuse a null without saying where
             inner = (field for field in self._fields if field.path[:-1] in (("messages", EACH), ("input", EACH)))
-            yield Repair(
-                edits=tuple(Edit.of("drop", field._replace(value=None), this_value=True) for field in inner)[
-                    :MAX_EDITS
-                ],
-                scope="request",
-            )
+            nulls = [Edit.of("drop", field._replace(value=None), this_value=True) for field in inner]
+            yield Repair(edits=tuple(nulls[:MAX_EDITS]), scope="request")
 
-    def _less_strict(self) -> Iterator[Repair]:
-        """Gives up the provider's enforcement of schemas. The gateway still checks an output, but not a tool call."""
-        strict = [field for field in self._fields if field.name == "strict" and field.value is True]
-        tools = tuple(Edit.of("replace", each, False, this_value=True) for each in strict if not each.is_setting)
-        output = tuple(Edit.of("replace", each, False) for each in strict if each.is_setting)
-        repairs = [Repair(edits=edits, scope="request") for edits in (tools, output) if edits]
-        yield from reversed(repairs) if re.search("response_format|text.format", self._message) else repairs
+    def lowering_effort(self) -> tuple[Edit, ...]:
+        """Edits that send the newest effort levels, which many servers do not know, as high."""
+        efforts = (field for field in self._fields if field.is_setting and field.name in EFFORTS)
+        return tuple(Edit.of("replace", each, "high") for each in efforts if each.value in ("xhigh", "max"))
+
+    def _for_schemas(self) -> Iterator[Repair]:
+        """Gives up the provider's enforcement of schemas. The gateway validates the reply in its place."""
+        message, in_prompt = self._message, Repair("schema_in_prompt", True, scope="request")
+        of_tools, of_output = _ABOUT_TOOLS.search(message), _ABOUT_OUTPUT.search(message)
+        is_refused = says.UNSUPPORTED.search(message) or says.CLASH.search(message)
+        if of_tools and of_output and is_refused and self.body.get("tools"):
+            yield Repair("schema_in_prompt", True, beside=("tools",))
+        if _NEEDS_OBJECT.search(message) and not of_tools:
+            yield in_prompt
+        is_unknown = says.UNKNOWN.search(message) and re.search(r"\bstrict\b(?! mode)", message)
+        if _TOO_STRICT.search(message) and not is_unknown:
+            strict = [field for field in self._fields if field.name == "strict" and field.value is True]
+            tools = tuple(Edit.of("replace", each, False, this_value=True) for each in strict if not each.is_setting)
+            output = tuple(Edit.of("replace", each, False) for each in strict if each.is_setting)
+            if tools and (of_tools or not of_output):
+                yield Repair(edits=tools, scope="request")
+            if output and (of_output or not of_tools):
+                yield Repair(edits=output, scope="request")
+        if _TOO_COMPLEX.search(message):
+            yield in_prompt
 
     def _for_complaint(self, complaint: Complaint) -> Iterator[Repair]:
         text, about = complaint.text, complaint.about

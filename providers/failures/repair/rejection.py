@@ -49,6 +49,8 @@ _SYNONYMS = {
     "think": REASONING,
     "penalty": _PENALTIES,
     "stopsequences": STOPS,
+    "p": ("topp",),  # as Cohere names them
+    "k": ("topk",),
     **dict.fromkeys(("thinking", "reasoning"), REASONING),
     **dict.fromkeys(("maxnewtokens", "maximumtokens", "outputtokens", "completiontokens"), TOKEN_LIMITS),
     **{name: family for family in (TOKEN_LIMITS, BUDGETS, EFFORTS) for name in family},

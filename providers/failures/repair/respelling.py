@@ -10,7 +10,7 @@ from providers.failures.repair.repairs import Repair
 from providers.failures.repair.statements import listed_words
 from providers.wire.json import Json
 
-_NEEDS_TEXT = words(r"(expected|must be|should be)( type)?:? (a |of type )?(valid )?\W?str(ing)?\b")
+_NEEDS_TEXT = words(r"(expected|must be|should be)( type| one of)?:? (a |of type )?(valid )?\W{0,2}str(ing)?\b")
 _AS_JSON_SCHEMA = {"parameters": "parametersJsonSchema", "responseschema": "responseJsonSchema"}
 _ANY_OBJECT = {"type": "json_schema", "json_schema": {"name": "response", "schema": {"type": "object"}}}
 _NO_PARAMETERS = {"type": "object", "properties": {}}

@@ -19,7 +19,8 @@ def with_schema_in_prompt(body: Json, protocol: str) -> Json:
 
 
 def _chat(body: Json) -> Json:
-    if not (schema := object_at(object_at(body, "response_format"), "json_schema").get("schema")):
+    output = object_at(body, "response_format")
+    if not ((schema := object_at(output, "json_schema").get("schema")) or _is_json_mode_with_tools(output, body)):
         return body
     first, *rest = messages = body["messages"]
     if first["role"] in ("system", "developer") and isinstance(first.get("content"), str):
@@ -30,7 +31,8 @@ def _chat(body: Json) -> Json:
 
 
 def _responses(body: Json) -> Json:
-    if not (schema := object_at(object_at(body, "text"), "format").get("schema")):
+    output = object_at(object_at(body, "text"), "format")
+    if not ((schema := output.get("schema")) or _is_json_mode_with_tools(output, body)):
         return body
     instructions = f"{body.get('instructions') or ''}\n\n{_instruction(schema)}".lstrip()
     return _without_format(body, "text") | {"instructions": instructions}
@@ -48,6 +50,11 @@ def _gemini(body: Json) -> Json:
         return body
     parts = [*listed(system.get("parts") or []), {"text": _instruction(schema)}]
     return body | {field: without(config, *names, mime_type), system_field: system | {"parts": parts}}
+
+
+def _is_json_mode_with_tools(output: Json, body: Json) -> bool:
+    """Models that take no schema mostly take plain JSON mode, though not together with tools."""
+    return output.get("type") == "json_object" and bool(body.get("tools"))
 
 
 def _without_format(body: Json, field: str) -> Json:

@@ -139,9 +139,14 @@ class RepairSession:
             return
         if not proposals.is_understood or UNSUPPORTED.search(failure.message):
             yield usual.for_one_request()
-        if not proposals.is_understood and (edits := tuple(self._undoing_additions(call, proposals.body))):
+        if proposals.is_understood:
+            return
+        edits = tuple(self._undoing_additions(call, proposals.body))
+        if lowered := proposals.lowering_effort():
+            yield Repair(edits=edits + lowered, scope="request", is_guess=True)
+        elif edits:
             yield Repair(edits=edits, is_guess=True)
-        elif not proposals.is_understood:
+        else:
             yield Repair("merge_messages", True, is_guess=True)  # a template's own error is often swallowed
 
     def _undoing_additions(self, call: Call, sent: Json) -> Iterator[Edit]:

@@ -23,7 +23,7 @@ UNSUPPORTED = words(
 )
 CLASH = words(r"\bboth\b|only one of|one of them|together|same time|simultaneous|mutually exclusive|conflict|同时")
 CONDITIONAL = words(
-    r"\b(when|while|unless|if|without|requires)\b|\bwith (?!(this|the) (\w{1,12} )?model)|stream(ing|=)"
+    r"\b(when|while|unless|if|without|requires)\b|\bwith (?!(this|the) (\S{1,60} )?model)|stream(ing|=)"
 )
 ABOUT_VALUE = words(r"\b(values?|levels?|variant|invalid|too long)\b(?![\"']?:)")
 CHOICES = words(r"one of|input should be \W|(supported|allowed|valid) (values|options)")
