@@ -17,6 +17,7 @@ from evidence.models.probes import DEFAULT_MAX_COST_USD
 from evidence.probes.cron import next_due
 from evidence.probes.target_list import Refused
 from evidence.probes.targets import resolve
+from providers.models import Revision
 
 Status = ProbeRun.Status
 logger = logging.getLogger(__name__)
@@ -25,6 +26,7 @@ HOW_TO_OPT_IN = (
     "Nothing was sent. Probes send real requests, which may cost money: to allow them, set TURNOUT_RUN_LIVE_PROBES=1."
 )
 COMMAND = "command"  # as `started_by`
+_WHAT_WAS_ASKED = ("kind", "targets", "started_by", "schedule", "max_cost_usd", "adopt")
 HEARTBEAT_SECONDS = 1
 DEAD_AFTER = timedelta(seconds=30)
 LOST_AFTER = timedelta(hours=6)
@@ -32,17 +34,22 @@ CLOCK_SKEW = timedelta(seconds=10)  # how far a worker's clock may lag a beat's
 
 
 def open_run(
+    targets: str | Iterable[str], started_by: str, schedule: ProbeSchedule | None = None, **options: Any
+) -> ProbeRun:
+    """Records a run: queued, or else skipped or refused, with the reason in its `message`."""
+    run = _new_run(targets, started_by, schedule, **options)
+    run.save()
+    return run
+
+
+def _new_run(
     targets: str | Iterable[str],
     started_by: str,
-    schedule: ProbeSchedule | None = None,
-    *,
+    schedule: ProbeSchedule | None,
     kind: str = ProbeKind.MERGE,
     max_cost_usd: float | None = None,
 ) -> ProbeRun:
-    """Records a run: queued, or else skipped or refused, with the reason in its `message`.
-
-    A schedule's own kind and limit apply, if one is given.
-    """
+    """A schedule's own kind and limit apply, if one is given."""
     listed = [targets] if isinstance(targets, str) else list(targets)
     run = ProbeRun(targets=listed, started_by=started_by, kind=kind)
     if schedule:
@@ -58,15 +65,25 @@ def open_run(
         except Refused as refusal:
             run.status, run.message = Status.REFUSED, str(refusal)
     run.finished_at = None if run.status == Status.QUEUED else timezone.now()
-    run.save()
     return run
 
 
 def queue_run(
     targets: str | Iterable[str], started_by: str, schedule: ProbeSchedule | None = None, **options: Any
 ) -> ProbeRun:
-    """As `open_run`, and hands a queued run to a worker. If the broker is down, the run has failed."""
-    run = open_run(targets, started_by, schedule, **options)
+    """As `open_run`, and hands a queued run to a worker. If the broker is down, the run has failed.
+
+    A user who asks again for a run that has not ended, as by a double click, gets that run and pays once.
+    """
+    run = _new_run(targets, started_by, schedule, **options)
+    same = {name: getattr(run, name) for name in _WHAT_WAS_ASKED}
+    mark_dead_runs()
+    with Revision.exclusive_edit():
+        earlier = ProbeRun.objects.filter(**same, finished_at=None, cancelled_by="").first()
+        if earlier and run.status == Status.QUEUED:
+            run = earlier
+        else:
+            run.save()
     if run.status == Status.QUEUED:
         transaction.on_commit(lambda: _publish(run))
     return run

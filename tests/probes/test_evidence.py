@@ -102,6 +102,15 @@ def test_a_learned_repair_counts_as_in_force(upstream):
     assert (notices(), findings()[0].flag.source) == ([], "a learned repair")
 
 
+def test_asking_twice_pays_for_one_run(admin_client):
+    for targets in ("box/m", "llamacpp/m", "box/other"):
+        admin_client.post(f"{RUNS}start/", {"targets": targets})
+    assert [run.targets for run in ProbeRun.objects.all()] == [["box/other"], ["box/m"]]
+    carry_out(ProbeRun.objects.last())
+    admin_client.post(f"{RUNS}start/", {"targets": "box/m"})
+    assert ProbeRun.objects.count() == 3
+
+
 def test_the_api_says_that_a_run_died(admin_client):
     run = ProbeRun.objects.create(status="running", seen_at=timezone.now() - timedelta(minutes=1))
     assert admin_client.get(f"/api/runs/{run.pk}/").json()["status"] == "died"
