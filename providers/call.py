@@ -28,6 +28,7 @@ from providers.wire.quirks import Quirks
 from providers.wire.reader import ReplyReader
 from providers.wire.request import Request, with_field_quirks
 from providers.wire.responses.compaction import compaction_call
+from providers.wire.stop_sequences import stops_of
 from providers.wire.translator import Translator
 from providers.wire.written_calls import callable_tools
 
@@ -108,7 +109,13 @@ def _asked(request: Request, sent: Json, destination: Destination, *, translated
         text_tools=callable_tools(sent) if has_tools and quirks.text_tool_calls else {},
         is_think_tag=is_think_tag if reads_tags else None,
         note=destination.note,
+        stops=stops_of(request.body) if destination.adjusted and has_dropped("stop", destination.adjusted) else (),
     )
+
+
+def has_dropped(field: str, adjusted: Sequence[str]) -> bool:
+    """Whether a call's adjustments say that a field, or a part of it, did not reach the target as it was given."""
+    return any(field in note and note.startswith(("dropped ", "sent ")) for note in adjusted)
 
 
 def serving(endpoint: Endpoint, upstream: Upstream) -> Upstream | None:

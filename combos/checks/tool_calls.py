@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from combos.checks.schema import Schemas
 from combos.checks.schema_validator import BadSchema, Violation
 from providers.attempt import Attempt
+from providers.call import has_dropped
 from providers.failures.failure import Blame, Failure, Flaw
 from providers.wire.conversation import ToolCall
-from providers.wire.declared_tools import DeclaredTools
+from providers.wire.declared_tools import DeclaredTools, strict_names
 from providers.wire.errors import Category
 from providers.wire.json import Json, dumps, parse_object
 from providers.wire.tool_names import legal_name
@@ -34,7 +35,10 @@ class BadCall(Failure):
 
 @dataclass(slots=True)
 class ToolCallCheck:
-    """Notes the first bad call on its attempt. If the combo validates calls, it fails the attempt too."""
+    """Notes the first bad call on its attempt.
+
+    It fails the attempt too if the combo validates calls, or if the tool is strict and the target was not told so.
+    """
 
     schemas: Schemas
     key: str
@@ -42,6 +46,7 @@ class ToolCallCheck:
     validates: bool
     _sources: dict[str, bytes | None] | None = None  # each tool's schema as JSON, which takes least memory
     _is_complete: bool = False
+    _strict: frozenset[str] = frozenset()
 
     @property
     def needs_whole_reply(self) -> bool:
@@ -50,6 +55,7 @@ class ToolCallCheck:
     def keep(self) -> int:
         """Takes the tools from the request, which may then be freed. Returns how many bytes they take."""
         declared, self._is_complete = DeclaredTools.of(self.body)
+        self._strict = strict_names(self.body)
         self._sources = {name: None if schema is None else dumps(schema) for name, schema in declared.items()}
         return sum(len(name) + len(source or b"") for name, source in self._sources.items())
 
@@ -59,10 +65,17 @@ class ToolCallCheck:
         attempt.has_calls = bool(calls)
         if attempt.finish.reason in ("length", "content_filter"):
             del calls[-1:]  # it may be cut short, and the finish reason tells the client so
-        for call in calls if self.validates else calls[:MOST_CALLS_COUNTED]:
-            if found := await self._fault_in(call, attempt):
+        if calls and self._sources is None:
+            self.keep()
+        unenforced = self._strict if self._strict and has_dropped("strict", attempt.call.adjusted) else ()
+        for number, call in enumerate(calls):
+            name = self._declared_name(call, attempt)
+            must_fit = self.validates or name in unenforced
+            is_counted = number < MOST_CALLS_COUNTED and not attempt.flaw
+            if (must_fit or is_counted) and (found := await self._fault_in(call, name, must_fit=must_fit)):
                 attempt.flaw, complaint = found
-                return _held_back(call, attempt.flaw, complaint) if self.validates else None
+                if must_fit:
+                    return _held_back(call, attempt.flaw, complaint)
         return None
 
     def review(self, attempt: Attempt) -> None:
@@ -73,13 +86,15 @@ class ToolCallCheck:
             if self.validates:
                 attempt.fail(BadCall(Blame.OUTPUT, Category.INVALID_TOOL_CALL, _SUMMARIES[flaw], flaw=flaw))
 
-    async def _fault_in(self, call: ToolCall, attempt: Attempt) -> tuple[Flaw, str] | None:
-        if self._sources is None:
-            self.keep()
-        sources, name = self._sources or {}, call.name
-        if name not in sources:
-            shape = attempt.call.upstream.account.protocol.tool_rules.name
-            name = next((each for each in sources if legal_name(each, shape) == name), name)
+    def _declared_name(self, call: ToolCall, attempt: Attempt) -> str:
+        """The client's name for the tool, which may have been respelled for the target."""
+        sources, shape = self._sources or {}, attempt.call.upstream.account.protocol.tool_rules.name
+        if call.name in sources:
+            return call.name
+        return next((each for each in sources if legal_name(each, shape) == call.name), call.name)
+
+    async def _fault_in(self, call: ToolCall, name: str, *, must_fit: bool) -> tuple[Flaw, str] | None:
+        sources = self._sources or {}
         if name not in sources:
             complaint = f"There is no such tool. The tools are: {', '.join(sources)[:2000]}."
             return (Flaw.UNDECLARED_TOOL, complaint) if self._is_complete else None
@@ -87,12 +102,12 @@ class ToolCallCheck:
             return None
         if parse_object(call.arguments) is None:
             return Flaw.ARGUMENTS_NOT_JSON, "The arguments are not a JSON object."
-        violation = None if source == _ANY_OBJECT else await self._violation(source, call.arguments)
+        violation = None if source == _ANY_OBJECT else await self._violation(source, call.arguments, must_fit)
         return (Flaw.ARGUMENTS_BREAK_SCHEMA, violation.message) if violation else None
 
-    async def _violation(self, source: bytes, arguments: str) -> Violation | None:
+    async def _violation(self, source: bytes, arguments: str, may_use_worker: bool) -> Violation | None:
         try:
-            return await self.schemas.violation_of(source, arguments, self.key, may_use_worker=self.validates)
+            return await self.schemas.violation_of(source, arguments, self.key, may_use_worker=may_use_worker)
         except BadSchema:  # providers take schemas that no validator does, and that is no fault of the model's
             return None
 

@@ -32,6 +32,12 @@ class DeclaredTools(NamedTuple):
         return cls(schemas, is_complete)
 
 
+def strict_names(body: Json) -> frozenset[str]:
+    """The tools whose arguments the client was promised would fit their schema."""
+    functions = (object_at(tool, "function") or tool for tool in _objects(body.get("tools")))
+    return frozenset(str(function.get("name")) for function in functions if function.get("strict") is True)
+
+
 def _of_gemini(declaration: Json) -> Json:
     names = ("parametersJsonSchema", "parameters_json_schema", "parameters")
     schema: Json = standard(next(filter(None, (object_at(declaration, name) for name in names)), {}))

@@ -42,6 +42,7 @@ class Markup:
 
     def __init__(self, is_think_tag: Callable[[str], bool] | None, wants_json: bool, tools: Tools) -> None:
         self.held_size = 0
+        self.cut_size = 0  # of text that the client will never get
         self.found: list[str] = []  # adjustments, for the client to be told of
         self._is_think_tag, self._wants_json, self._tools = is_think_tag, wants_json, tools
         self._read: Callable[[Markup, str], list[Piece]] = (

@@ -8,7 +8,7 @@ It stands between the framer and the decoder, so the decoder and a client of the
 """
 
 import secrets
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import msgspec
@@ -17,6 +17,7 @@ from providers.wire.arguments import Arguments
 from providers.wire.decoder import Decoder
 from providers.wire.json import Json, parse_object, to_text
 from providers.wire.markup import Markup, Piece
+from providers.wire.stop_sequences import StoppingMarkup
 from providers.wire.written_calls import Tools
 
 
@@ -30,8 +31,11 @@ class Asked(msgspec.Struct, frozen=True):
     text_tools: Tools = {}  # those whose calls are read from the text
     is_think_tag: Callable[[str], bool] | None = None
     note: Callable[[str], None] | None = None
+    stops: Sequence[str] = ()  # the client's stop sequences, if the target was not given them all
 
     def markup(self) -> Markup:
+        if self.stops:
+            return StoppingMarkup(self.is_think_tag, self.wants_json, self.text_tools, self.stops)
         return Markup(self.is_think_tag, self.wants_json, self.text_tools)
 
 
@@ -113,9 +117,9 @@ class Mender:
 
     def split(self, markup: Markup, text: str | None) -> list[Piece]:
         """The pieces of some text, or with None those that its end sets free."""
-        before = markup.held_size
+        before = markup.held_size + markup.cut_size
         pieces = markup.end(may_call=len(self._calls) == 0) if text is None else markup.feed(text)
-        self.decoder.size += markup.held_size - before
+        self.decoder.size += markup.held_size + markup.cut_size - before
         self.holds_text = markup.held_size > 0 and not (text or "").isspace()
         while markup.found and self.asked.note:
             self.asked.note(markup.found.pop())

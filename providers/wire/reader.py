@@ -187,7 +187,7 @@ class ReplyReader:
 
     def _is_plain(self, body: Any) -> bool:
         try:
-            return self.mender.is_plain(body)
+            return not self.mender.asked.stops and self.mender.is_plain(body)
         except UNREADABLE:
             return False
 

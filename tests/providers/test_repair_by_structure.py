@@ -5,7 +5,8 @@ import json
 import pytest
 
 from tests.protocols.helpers import ASK, adjustments, each_client, each_protocol, post, sent, use
-from tests.support.upstream import Error, Raw
+from tests.support.clients import Call
+from tests.support.upstream import Error, Raw, Reply
 
 GONE = object()
 PORT = {
@@ -300,6 +301,20 @@ def test_too_many_strict_tools_are_sent_all_the_same(gateway, upstream):
     assert [(tool["input_schema"], tool["strict"]) for tool in sent(upstream)["tools"]] == [(PORT, False)] * 21
     gateway.client().post("a/m", tools=tools[:1])
     assert sent(upstream)["tools"][0]["strict"] is True
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_a_call_to_a_tool_that_lost_its_strictness_is_validated(gateway, upstream, stream):
+    use(gateway, upstream, "messages")
+    tools = [TOOL, {"type": "function", "function": {"name": "wind", "parameters": PORT, "strict": True}}]
+    good, loose, bad = Call("wind", {"port": "A"}), Call("tide", {"port": 1}), Call("wind", {"port": 1})
+    for calls, is_refused in (([good, loose], False), ([loose, bad], True)):
+        upstream.script(Error(400, "Too many strict tools (21)"), Reply(calls=calls))
+        reply = gateway.client().post("a/m", tools=tools, stream=stream)
+        assert ("invalid_tool_call" in reply.text, '"finish_reason":"tool_calls"' in reply.text) == (
+            is_refused,
+            not is_refused,
+        )
 
 
 @each_client()
