@@ -22,9 +22,14 @@ def is_pattern(name: str) -> bool:
     return name.endswith(WILDCARD)
 
 
+def matches(name: str, pattern: str) -> bool:
+    """The `*` may stand for nothing, as it does for `gpt-5` in `gpt-5*`, unless it is all of a name's last part."""
+    return name.startswith(pattern[:-1]) and (len(name) >= len(pattern) or name[-1:] not in ("", "/"))
+
+
 def rest_of(name: str, pattern: str) -> str:
-    """What the pattern's `*` stands for in `name`. It is empty if the name does not match."""
-    return name[len(pattern) - 1 :] if name.startswith(pattern[:-1]) else ""
+    """What the pattern's `*` stands for in a name that matches it."""
+    return name[len(pattern) - 1 :]
 
 
 def filled(target: str, rest: str) -> str:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
 from combos.models import Combo, Target
-from combos.names import WILDCARD, filled, is_pattern, longest_first, names_combo, rest_of
+from combos.names import WILDCARD, filled, is_pattern, longest_first, matches, names_combo, rest_of
 from providers.targets import Sources, is_model_name, split_target
 from providers.upstream import Account, Upstream
 
@@ -80,8 +80,9 @@ class Routes:
         for pattern in self._patterns:
             for upstream in self.combos[pattern].upstreams:
                 if is_pattern(upstream.name):
-                    names += [filled(pattern, rest) for name in self._known if (rest := rest_of(name, upstream.name))]
-        return sorted(names)
+                    reached = (name for name in self._known if matches(name, upstream.name))
+                    names += [filled(pattern, rest_of(name, upstream.name)) for name in reached]
+        return sorted(filter(self._pattern_for, names))
 
     def name_of(self, model: str) -> str:
         """The name of the route for one of `names`, without the cost of making the route."""
@@ -90,7 +91,7 @@ class Routes:
         return pattern if "/" in pattern or model not in self._known else model
 
     def _pattern_for(self, model: str) -> str:
-        return next((each for each in self._patterns if rest_of(model, each)), "")
+        return next((each for each in self._patterns if matches(model, each)), "")
 
     def _other_route(self, model: str) -> Route | None:
         if model.lower().endswith(LONG_CONTEXT) and model not in self._known:

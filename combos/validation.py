@@ -8,7 +8,7 @@ from functools import cached_property
 
 from django.core.exceptions import ValidationError
 
-from combos.names import WILDCARD, is_pattern, longest_first, names_combo, rest_of
+from combos.names import WILDCARD, is_pattern, longest_first, matches, names_combo
 from combos.overrides import Override, read_overrides
 from providers.rules import quoted, storable_json, suggestion
 from providers.targets import MAX_MODEL_NAME, Sources, is_model_name, split_target
@@ -27,7 +27,7 @@ class Directory:
     def is_routed(self, model: str) -> bool:
         """Whether a combo answers to this name, or is the wildcard of this name."""
         return model in self.combos or (
-            not is_pattern(model) and any(rest_of(model, each) for each in longest_first(self.combos))
+            not is_pattern(model) and any(matches(model, each) for each in longest_first(self.combos))
         )
 
     def problem_with(self, target: str, owner: str = "") -> str | None:

@@ -51,7 +51,8 @@ def test_which_name_wins(gateway, routed):
     expected = {
         "gpt-4o": "work/gpt-4o",
         "gpt-5.1": "home/five.1",
-        "gpt-5": "work/gpt-5",
+        "gpt-5": "home/five",
+        "wo": "home/wo",
         "gpt-5-pro": "home/pro",
         "claude-anything": "work/smart",
         "team/smart": "work/smart",

@@ -9,7 +9,7 @@ from itertools import count, groupby, islice
 from django.core.exceptions import ValidationError
 
 from combos.models import Combo
-from combos.names import filled, is_pattern, longest_first, rest_of
+from combos.names import filled, is_pattern, longest_first, matches, rest_of
 from gateway.config.litellm.accounts import Entry
 from gateway.config.litellm.deployments import Deployment
 from gateway.config.litellm.source import Settings
@@ -63,7 +63,7 @@ class _Groups:
 
     def find(self, name: str) -> bool:
         """Whether clients can use this name. One that only a wildcard matches becomes a group of its own."""
-        if name not in self.members and (wildcard := next((w for w in self._wildcards if rest_of(name, w)), "")):
+        if name not in self.members and (wildcard := next((w for w in self._wildcards if matches(name, w)), "")):
             rest = rest_of(name, wildcard)
             self.members[name] = [replace(d, target=filled(d.target, rest)) for d in self.members[wildcard]]
             self._aliased[name] = wildcard
