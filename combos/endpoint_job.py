@@ -63,6 +63,8 @@ class EndpointJob(Job):
     def review(self, attempt: Attempt) -> None:
         """Reads the many ways of saying "no such endpoint here" as one, which is neither retried nor held."""
         failure = attempt.failure
+        if failure and failure.blame is Blame.RATE_LIMIT:  # images, audio and embeddings have allowances of their own
+            attempt.fail(replace(failure, is_of_model=True))
         if not failure or attempt.committed or failure.category is Category.OUT_OF_CREDIT:
             return
         may_be_lack = failure.blame in (Blame.SERVER, Blame.ACCOUNT)

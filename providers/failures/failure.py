@@ -49,6 +49,7 @@ class Failure:
     shared: bool | None = None  # whether every key would meet it, where the blame does not tell
     param: str | None = None  # the field that the upstream says is at fault
     is_slow: bool = False  # it used up a time limit, as a retry would
+    is_of_model: bool = False  # a rate limit that says nothing of the connection's other models
     flaw: Flaw | None = None
 
     @property

@@ -221,7 +221,8 @@ def _place_of(upstream: Upstream, failure: Failure) -> Place:
     connection, model = _places(upstream)
     if failure.blame is Blame.RATE_LIMIT:
         # A 429 with no wait does not say what is limited, and trying another model costs one request.
-        of_model = _OF_A_MODEL.search(failure.message) or names_model(failure.message, upstream.model)
+        message = failure.message
+        of_model = failure.is_of_model or _OF_A_MODEL.search(message) or names_model(message, upstream.model)
         return model if of_model or not failure.wait or upstream.account.provider.meters_per_model else connection
     return connection if failure.blame in (Blame.ACCOUNT, Blame.NETWORK) else model
 

@@ -97,10 +97,11 @@ def test_a_reply_that_is_no_answer_is_never_a_success(gateway, upstream, path):
     empty = {"choices": [CHOICE | {"text": ""}], "data": [{}], "results": [], "text": None}
     error = {"error": {"message": "It broke. " * 20}}
     unusable = [Raw("Try again later. " * 9), Raw(error, content_type="audio/mpeg"), Raw([b'{"text": "a"'], cut=True)]
+    unusable.append(Raw("The voice could not be loaded. " * 9, content_type="audio/mpeg"))
     for bad in (Raw(b""), Raw({}), Raw(b"null"), Raw(page), Raw(empty), Raw(error), *unusable):
         answer(upstream, bad)
         assert post(gateway, path).status_code in (502, 503), bad
-    assert len(upstream.requests) == 9
+    assert len(upstream.requests) == 10
 
 
 @pytest.mark.parametrize(
@@ -125,6 +126,14 @@ def test_a_rate_limit_holds_the_target_as_for_a_conversation(gateway, upstream):
     gateway.route(upstream, ["a/m", "b/m"])
     answer(upstream, Error(429, headers={"retry-after": "600"}), Raw(IMAGES))
     assert [post(gateway, "images/edits").headers["x-turnout-attempts"] for _ in range(2)] == ["2", "1"]
+
+
+def test_a_rate_limit_on_images_leaves_the_connections_conversations_alone(gateway, upstream):
+    gateway.route(upstream, ["a/m", "b/m"])
+    answer(upstream, Error(429, "Rate limit reached for images per minute.", headers={"retry-after": "600"}))
+    assert post(gateway, "images/generations", "a/painter").status_code == 429
+    assert gateway.client().post("smart").headers["x-turnout-target"] == "a/m"
+    assert list(gateway.holds()) == ["a/painter"]
 
 
 def test_a_target_of_another_protocol_is_left_out(gateway, upstream):
@@ -159,6 +168,13 @@ def test_a_transcript_comes_as_text_or_subtitles(gateway, upstream):
     assert written == [subtitles, "[Music]\n", "Low tide."]
     with pytest.raises(openai.InternalServerError, match="no memory"):
         create(model="smart", file=FILE, response_format="text")
+
+
+@pytest.mark.parametrize(("form", "silence"), [("srt", "\n"), ("vtt", "WEBVTT\n\n")])
+def test_text_with_no_cue_is_not_subtitles(gateway, upstream, form, silence):
+    gateway.route(upstream, ["a/m", "b/m"], retries=0)
+    answer(upstream, Raw("Internal Server Error"), Raw(silence))
+    assert post(gateway, "audio/transcriptions", response_format=form).text == silence
 
 
 @pytest.mark.parametrize("delivery", ["live", "whole"])

@@ -27,6 +27,8 @@ _JSON = re.compile(_START + rb'(?:\[\s*)?\{\s*["}]')
 _EVENTS = re.compile(_START + rb"(?:data|event|id|retry|error|):[\t-~]")
 _PAGE = re.compile(_START + rb"<(?:!doctype|html|head|body|\?xml)", re.IGNORECASE)
 _TEXT = re.compile(rb"[^\0-\x08\x0e-\x1f\xff]*\Z")
+_PROSE = re.compile(rb"(?=[^ ]* )[\t-\r -~]*\Z")
+_SUBTITLES = re.compile(rb"-->|\A" + _START + rb"(?:WEBVTT.*\s*)?\Z")  # a cue, or else the subtitles of silence
 _BYTES = "application/octet-stream"
 _AUDIO_TYPE = re.compile(r"(audio/[\w.+-]+|application/ogg)(; ?[\w-]+=[\w.-]+)*", re.ASCII)
 
@@ -44,6 +46,7 @@ class EndpointReader(ReplyReader):
         # The request itself is freed once a stream has begun.
         self._settings = {name: bool(body.get(name)) for name in ("suffix", "stop")} if self._events else body
         self._is_text = body.get("response_format") in endpoint.text_formats
+        self._is_subtitles = self._is_text and body["response_format"] != "text"
         self._is_audio = self._has_ended_one = self._may_be_empty = False
         self._stated_size = 0
         decoder.linger = math.inf  # until the terminal: a broken connection must not pass for the end of audio
@@ -92,9 +95,9 @@ class EndpointReader(ReplyReader):
         if self._events and _EVENTS.match(head):
             self.is_stream = True
             return True
-        # Silence in A-law is all printable, so a reply that is called audio must look like more than text.
+        # Silence in A-law is all printable, so that alone does not rule out a reply that is called audio.
         is_named = _AUDIO_TYPE.fullmatch(self._stated_type)
-        is_written = any(each.match(head) for each in (_JSON, _PAGE, _EVENTS)) if is_named else _TEXT.match(head)
+        is_written = any(each.match(head) for each in ((_JSON, _PAGE, _EVENTS, _PROSE) if is_named else (_TEXT,)))
         self.is_stream = self._is_audio = gives_audio and not is_written
         if self._is_audio:
             self.media_type = self._stated_type if is_named else _BYTES
@@ -147,6 +150,8 @@ class EndpointReader(ReplyReader):
         if _PAGE.match(body):
             raise BadGeneration("the reply is a web page")
         if self._is_text and not _JSON.match(body):
+            if self._is_subtitles and not _SUBTITLES.search(body):
+                raise BadGeneration("the reply is text, and not subtitles")
             self.decoder.size = len(body)
             if not self._events:
                 self.body, self.media_type = body, "text/plain; charset=utf-8"
@@ -162,7 +167,7 @@ class EndpointReader(ReplyReader):
             raise BadGeneration(f"the reply is not {what}") from None
         self.body, self.decoder.size = body, size
         if self._is_text and not self._events:  # from a server that writes only JSON
-            if self._settings["response_format"] != "text":
+            if self._is_subtitles:
                 raise BadGeneration("the reply is JSON, and not subtitles")
             self.body, self.media_type = reply["text"].encode(), "text/plain; charset=utf-8"
 
