@@ -65,7 +65,7 @@ class AsyncAPIView(APIView):
         return Reply.error(problem, self.client_protocol)
 
     def wrong_method(self) -> Problem:
-        allowed = "POST" if hasattr(self, "post") else "GET"
+        allowed = " or ".join(name.upper() for name in ("get", "post", "delete") if hasattr(self, name))
         return Problem(Category.METHOD_NOT_ALLOWED, f"{self.http.path} takes {allowed}, not {self.http.method}.")
 
     @property

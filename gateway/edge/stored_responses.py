@@ -31,7 +31,9 @@ class StoredView(AsyncAPIView):
 
     async def admit(self, request: Request) -> str:
         """Counts the request against the key's rate, and returns the key's name."""
-        await self.http.node.ledger.count_request(key := key_of(request))
+        if (key := key_of(request)).allowances:
+            self.http.limited_key = key
+        await self.http.node.ledger.count_request(key)
         return key.name
 
     async def load(self, request: Request, response_id: str) -> Stored:
@@ -74,14 +76,21 @@ class InputItems(StoredView):
         if stored.record.response is None:
             raise Problem(Category.RESPONSE_NOT_FOUND, "Only the provider has this response's input items.")
         items = listed(stored.items[: stored.record.inputs], stored.digests)[:: 1 if order == "asc" else -1]
-        if after := query.get("after"):
-            if after not in (ids := [item["id"] for item in items]):
-                raise InvalidRequest("`after` is not the id of one of this response's input items.")
-            items = items[ids.index(after) + 1 :]
-        page = items[: int(limit)]
+        after, before = _place(items, query, "after"), _place(items, query, "before")
+        items = items[0 if after is None else after + 1 : before]
+        page = items[-int(limit) :] if after is None and before is not None else items[: int(limit)]
         first, last = (page[0]["id"], page[-1]["id"]) if page else (None, None)
         more = len(items) > len(page)
         return Reply.json({"object": "list", "data": page, "first_id": first, "last_id": last, "has_more": more})
+
+
+def _place(items: list[Json], query: dict[str, str], cursor: str) -> int | None:
+    """The place of the item that a cursor names, if the query has that cursor."""
+    if not (given := query.get(cursor)):
+        return None
+    if given not in (ids := [item["id"] for item in items]):
+        raise InvalidRequest(f"`{cursor}` is not the id of one of this response's input items.")
+    return ids.index(given)
 
 
 async def _fetch(node: Node, record: Record, response_id: str) -> Json:

@@ -17,7 +17,7 @@ from providers.wire.json import Json, dumps, loads, without
 from providers.wire.protocol import StreamWriter
 from providers.wire.protocols import RESPONSES
 from providers.wire.request import Request
-from providers.wire.responses.ids import is_made_up
+from providers.wire.responses.ids import is_made_up, tag_for, tagged
 from providers.wire.responses.items import UNKNOWN_ISSUER, HeldHistory, IssuedItem, References, items_of, references_in
 from providers.wire.responses.stream_in import PENDING
 from providers.wire.responses.stream_writer import ResponsesStreamWriter
@@ -72,7 +72,7 @@ class StoredConversation:
             self._input = list(map(encode, items_of(body)))
             self._lease.kept = sum(map(len, self._input))
         if isinstance(writer, ResponsesStreamWriter):
-            self._writer = writer
+            self._writer, writer.is_stored = writer, self._input is not None
             if self._previous or not settings.RESPONSE_RETENTION_DAYS:
                 writer.amend = self._amended
 
@@ -85,6 +85,7 @@ class StoredConversation:
         response = self._response_of(attempt)
         if self._input is not None and response.get("id"):
             self._store(response, attempt, self._input)
+            attempt.decoder.id = response["id"]  # the log is searched by the id that the client was given
 
     async def _find(self, wanted: References) -> Found:
         conversations, lease = self._node.conversations, self._lease
@@ -134,6 +135,8 @@ class StoredConversation:
             return given | {"output": given["output"] or output_of(attempt.decoder.parts)}
         given = loads(reader.body or b"{}")
         response = self._amended(given)
+        if self._input is not None and (tag := tag_for(given.get("id"))):
+            response = tagged(response, tag)
         if response is not given:
             reader.body = dumps(response)
         return response
@@ -181,11 +184,9 @@ def _resolve_items(items: list[Json], wanted: References, found: Found) -> None:
 
 def not_found(place: str, given: str) -> Problem:
     """The same answer for an id that never was, one that is gone, and another key's."""
-    days = settings.RESPONSE_RETENTION_DAYS
-    kept = f"for up to {days} days, unless they are deleted or say `store: false`" if days else "by this gateway"
-    message = f"Nothing with the id {given[:100]!r} is stored for this key, at `{place}`. "
-    return Problem(
-        Category.RESPONSE_NOT_FOUND,
-        f"{message}Responses are {'kept' if days else 'not kept'} {kept}.",
-        details={"param": place},
-    )
+    if days := settings.RESPONSE_RETENTION_DAYS:
+        rule = f"A response that ran to its end without `store: false` is kept for {days} days, if its key has room."
+    else:
+        rule = "Responses are not kept by this gateway."
+    message = f"Nothing with the id {given[:100]!r} is stored for this key, at `{place}`. {rule}"
+    return Problem(Category.RESPONSE_NOT_FOUND, message, details={"param": place})

@@ -155,6 +155,35 @@ def test_an_odd_reply_is_stored_as_the_client_got_it(upstream, responses, stream
     create(responses, "messages/m", previous_response_id="resp_1")
 
 
+@pytest.mark.parametrize("stream", [False, True])
+def test_a_server_that_repeats_its_ids_does_not_mix_up_conversations(gateway, upstream, responses, stream):
+    def said(text):
+        item = {"type": "message", "id": "msg_4242", "content": [{"type": "output_text", "text": text}]}
+        return Raw({"id": "resp_512345", "status": "completed", "output": [item]})
+
+    upstream.script(said("Hello, Ada."), said("Hello, Bob."), said("Hello."), "Yes.")
+    first = create(responses, "responses/m", stream, text="I am Ada.")
+    with responses.sdk.responses.stream(model="responses/m", input="I am Bob.") as second:
+        named = {event.item_id for event in second if hasattr(event, "item_id")}
+        assert named == {second.get_final_response().output[0].id}
+    assert create(responses, "responses/m", stream, store=False)["id"] == "resp_512345"
+    assert gateway.log()[0].reply_id == first["id"]
+    for turn in ({"previous_response_id": first["id"]}, {"input": [ASK, *references(first), ASK]}):
+        create(responses, "responses/m", **turn)
+        item = sent(upstream)["input"][1]
+        assert (item["id"], item["content"][0]["text"]) == ("msg_4242", "Hello, Ada.")
+
+
+def test_input_items_can_be_paged_backwards_within_the_keys_rate(gateway, responses):
+    gateway.configure(keys=[{"name": "tests", "secret": KEY, "requests_per_minute": 9}])
+    given = create(responses, "chat/m", input=[{"role": "user", "content": text} for text in "abcd"])["id"]
+    last = responses.sdk.responses.input_items.list(given).data[0].id
+    reply = call(gateway, "GET", f"{given}/input_items?order=asc&limit=2&before={last}")
+    assert [item["content"][0]["text"] for item in reply.json()["data"]] == ["b", "c"]
+    assert (reply.json()["has_more"], reply.headers["x-ratelimit-remaining-requests"]) == (True, "6")
+    assert "takes GET or DELETE" in call(gateway, "POST", given).text
+
+
 def test_another_keys_provider_items_and_conversation_are_refused(gateway, upstream, responses):
     search = {"type": "web_search_call", "id": "ws_1", "status": "completed", "action": {"type": "search"}}
     upstream.script(Raw({"id": "resp_1", "status": "completed", "output": [search]}))
@@ -200,8 +229,8 @@ def test_a_stream_whose_last_event_has_no_output_is_stored_whole(upstream, respo
         {"type": "response.completed", "response": {"id": "resp_1", "status": "completed", "output": []}},
     ]
     upstream.script(Raw([f"data: {json.dumps(event)}\n\n" for event in stream]))
-    create(responses, "responses/m", stream=True)
-    assert responses.sdk.responses.retrieve("resp_1").output_text == "Low."
+    given = create(responses, "responses/m", stream=True)["id"]
+    assert responses.sdk.responses.retrieve(given).output_text == "Low."
 
 
 def test_a_history_that_only_the_provider_has_stays_with_its_connection(upstream, responses):

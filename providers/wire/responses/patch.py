@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from providers.wire.envelope import is_sealed
 from providers.wire.json import Json, without
 from providers.wire.protocol import CachedReasoning, Destination
-from providers.wire.responses.ids import is_made_up
+from providers.wire.responses.ids import is_made_up, untagged
 from providers.wire.responses.items import is_foreign, items_of
 from providers.wire.roles import with_roles
 from providers.wire.tool_names import CallIds, ToolRules
@@ -69,7 +69,7 @@ def _known_to_target(items: list[Json], destination: Destination) -> Iterator[Js
         elif made_up or ((untie or foreign or after_foreign) and (kind or "message") in _TIED_TO_REASONING):
             yield without(item, "id")
         else:
-            yield item
+            yield untagged(item)
 
 
 def _has_state(item: Json) -> bool:

@@ -6,11 +6,11 @@ from functools import lru_cache
 
 from providers.wire.chat.errors import error_body
 from providers.wire.errors import Problem
-from providers.wire.json import Json, dumps
+from providers.wire.json import Json, dumps, object_at
 from providers.wire.protocol import Frame, Outline, StreamWriter
 from providers.wire.responses.echo import echo
 from providers.wire.responses.event_builder import new_response
-from providers.wire.responses.ids import make_id
+from providers.wire.responses.ids import make_id, tag_for, tagged
 
 _DONE = b"data: [DONE]\n\n"
 
@@ -24,6 +24,8 @@ class ResponsesStreamWriter(StreamWriter):
 
     def __init__(self, model: str, outline: Outline) -> None:
         self.amend: Callable[[Json], Json] | None = None  # changes the response in each event that has one
+        self.is_stored = False  # its ids must then be unique
+        self._tag: str | None = None
         self._model, self._echoed = model, outline.echoed
         self._response: Json | None = None  # what identifies the one that the client has been told of
         self._items: list[Json] = []  # the finished items that have been written
@@ -34,6 +36,10 @@ class ResponsesStreamWriter(StreamWriter):
     def write(self, frames: Sequence[Frame]) -> bytes:
         if not frames:
             return b""
+        if self._tag is None:  # the first event is `response.created`
+            self._tag = tag_for(object_at(frames[0][0], "response").get("id")) if self.is_stored else ""
+        if self._tag:
+            frames = [(tagged(event, self._tag), None) for event, _ in frames]
         if self.amend:
             frames = [_amended(frame, self.amend) for frame in frames]
         for event, _ in frames:
