@@ -11,13 +11,14 @@ from combos.outcome import Outcome, RoutedAttempt, Why
 from combos.plan import Candidate
 from combos.policy import RetryState, final_problem, is_final, no_candidates
 from combos.router import Router
-from providers.attempt import Attempt, Relay, Send, Timeouts
+from providers.attempt import Attempt, Outlet, Relay
 from providers.buffers import REQUEST_BYTES, Lease
 from providers.call import Call
 from providers.failures.failure import Blame, Failure
 from providers.failures.repair.repairs import Repair
 from providers.failures.repair.session import RepairSession, lacks_endpoint
 from providers.health.tracker import Observation
+from providers.timeouts import Timeouts
 from providers.upstream import Upstream
 from providers.wire.errors import Problem
 from providers.wire.quirks import Quirks
@@ -177,7 +178,7 @@ class AttemptLoop:
         if relay is None:
             return None
 
-        def commit(attempt: Attempt) -> Send:
+        def commit(attempt: Attempt) -> Outlet:
             self.router.health.answering(observation)
             kept = self._lease.kept + self.job.keep_for_checks(attempt.call)
             self.job.release()

@@ -4,8 +4,8 @@ import asyncio
 import enum
 import math
 import time
-from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Protocol
 
 import httpx
@@ -13,12 +13,13 @@ import httpx
 from providers.auth.tokens import NoToken
 from providers.buffers import Lease
 from providers.call import Call
-from providers.failures.classify import Source, classify, classify_body, redact
+from providers.failures.classify import Source, classify_body
 from providers.failures.failure import Blame, Failure, Flaw
+from providers.failures.interruption import Progress, explain
 from providers.http import client
 from providers.http.deadline import Deadline
-from providers.http.transport import NoAnswer, NoConnection, OutOfSockets
-from providers.wire.errors import BadGeneration, Category, Garbled, Problem, UpstreamError
+from providers.timeouts import ReplyTimer, Timeouts
+from providers.wire.errors import Category, Garbled, Problem, UpstreamError
 from providers.wire.events import Finish
 from providers.wire.json import dumps, loads
 from providers.wire.protocol import Frame
@@ -26,15 +27,23 @@ from providers.wire.reader import MAX_REPLY_BYTES, UNREADABLE, ReplyReader
 
 MAX_ERROR_BYTES = 256 * 1024
 ERROR_BODY_SECONDS = 2
-# An upstream that hangs up after this much silence has timed out on its side, and would do so again.
-LONG_SILENCE_SECONDS = 30
-_PROXY_GAVE_UP = (502, 504, 524)  # how that looks through the upstream's own proxy
-AFTER_TERMINAL_SECONDS = 5
+_PROXY_GAVE_UP = (502, 504, 524)  # how a timeout of the upstream's own looks through its proxy
 _WEIGH_EVERY_BYTES = 16 * 1024
 
-Send = Callable[[list[Frame]], Awaitable[None]]
-# Called once, at the commit. What it returns is given each batch of frames.
-Relay = Callable[["Attempt"], Send]
+
+class Outlet(Protocol):
+    """Takes a stream's frames to the client."""
+
+    async def send(self, frames: list[Frame]) -> None:
+        """Waits if the client is slow to read."""
+
+    def is_clear(self) -> bool:
+        """Whether the client has been sent everything so far, so that `send_now` may be used."""
+
+    def send_now(self, frames: list[Frame]) -> None: ...
+
+
+Relay = Callable[["Attempt"], Outlet]  # called once, at the commit
 
 
 class Verdict(enum.StrEnum):
@@ -44,16 +53,6 @@ class Verdict(enum.StrEnum):
     INVALID_OUTPUT = "invalid_output"
     FAILED = "failed"
     CANCELLED = "cancelled"
-
-
-@dataclass(frozen=True)
-class Timeouts:
-    """An attempt's time limits, in seconds. `whole` bounds it from start to end."""
-
-    whole: float = math.inf
-    first_token: float = math.inf
-    idle: float = math.inf
-    no_content: float = math.inf  # comments, pings and empty deltas keep a stream from being idle, but not for ever
 
 
 class Attempt:
@@ -111,8 +110,7 @@ class Attempt:
         call, response = self.call, None
         try:
             with Deadline(self._loop or asyncio.get_running_loop()) as deadline:
-                start = deadline.now()
-                deadline.move(start + min(timeouts.whole, timeouts.first_token, timeouts.idle))
+                timer = ReplyTimer(deadline, timeouts)
                 auth = call.upstream.account.auth
                 response = await client.send(transport, client.build_request(call.url, call.headers, call.body), auth)
                 self.status = status = response.status_code
@@ -120,7 +118,7 @@ class Attempt:
                     deadline.move(math.inf)
                     body = await client.read_up_to(response, MAX_ERROR_BYTES, min(ERROR_BODY_SECONDS, timeouts.whole))
                     failure = classify_body(status, response.headers, body, self._source())
-                    if status in _PROXY_GAVE_UP and failure.blame is Blame.SERVER and self._hung_up_late():
+                    if status in _PROXY_GAVE_UP and failure.blame is Blame.SERVER and self._progress().is_long_silent:
                         failure = replace(failure, blame=Blame.TIMEOUT, category=Category.TIMEOUT)
                     return self.fail(failure)
                 if self.on_headers:
@@ -129,7 +127,7 @@ class Attempt:
                     return self._convert(await self._read_whole(response))
                 if call.reader:
                     self.reader = call.reader(self.decoder, response.headers.get("content-type", ""))
-                await self._read(response, deadline, start, timeouts, relay)
+                await self._read(response, timer, relay)
             self._complete(assume_terminal=call.quirks.ends_without_terminal)
         except NoToken as error:
             self.fail(error.failure)
@@ -164,41 +162,53 @@ class Attempt:
         self.verdict = Verdict.CANCELLED if cancelled else verdicts.get(failure.blame, Verdict.FAILED)
         self.failure, self.flaw = failure, failure.flaw
 
-    async def _read(
-        self, response: httpx.Response, deadline: Deadline, start: float, timeouts: Timeouts, relay: Relay | None
-    ) -> None:
-        reader, decoder, idle = self.reader, self.decoder, timeouts.idle
-        latest, send = start + min(timeouts.whole, timeouts.first_token), None
-        events_read, progress, unweighed = 0, 0, 0
-        last_event = last_content = start
-        async for chunk in client.body_of(response):
+    async def _read(self, response: httpx.Response, timer: ReplyTimer, relay: Relay | None) -> None:
+        reader, decoder, feed = self.reader, self.decoder, client.feeder(response)
+        outlet: Outlet | None = None
+        unweighed = 0
+
+        def take(chunk: bytes) -> bool:
+            """Does all that a chunk needs, or returns False if some of that may have to wait."""
+            nonlocal unweighed
             self._heard = time.monotonic()
+            unweighed += len(chunk)
             try:
                 reader.feed(chunk)
-            finally:  # content that came before a failure commits the attempt, however the bytes were split
+            finally:
                 if self.first_token is None and (decoder.has_content or reader.is_holding_content):
-                    self.first_token, latest = time.monotonic(), start + timeouts.whole
-                if relay and reader.ready:
-                    if send is None:
-                        self.committed, send = True, relay(self)
-                    deadline.move(deadline.now() + idle)  # the client's time to read is not the upstream's to write
-                    self._sending = True
-                    await send(reader.take_ready())
-                    self._sending = False
-            if (unweighed := unweighed + len(chunk)) > _WEIGH_EVERY_BYTES:
+                    self.first_token = time.monotonic()
+                    timer.note_first_token()
+            if relay and reader.ready:
+                if not (outlet and outlet.is_clear()):
+                    return False
+                outlet.send_now(reader.take_ready())
+            timer.wait_for_upstream(reader)
+            return unweighed <= _WEIGH_EVERY_BYTES
+
+        async def send_ready() -> None:
+            nonlocal outlet
+            if relay and reader.ready:
+                if outlet is None:
+                    self.committed, outlet = True, relay(self)
+                timer.wait_for_client()
+                self._sending = True
+                await outlet.send(reader.take_ready())
+                self._sending = False
+
+        while True:
+            try:
+                if not await feed(take):
+                    return
+            except Exception:  # content that came before a failure commits the attempt, however the bytes were split
+                await send_ready()
+                raise
+            await send_ready()
+            if unweighed > _WEIGH_EVERY_BYTES:
                 unweighed = 0
                 if not (relay or self.call.fold_for):
                     reader.pack()
                 await self._make_room(reader.footprint)
-            now = deadline.now()
-            if reader.events_read > events_read:
-                events_read, last_event = reader.events_read, now
-                if (reached := decoder.size + len(decoder.parts) + decoder.complete) != progress:
-                    progress, last_content = reached, now
-            due = min(latest, now + idle, last_content + timeouts.no_content)
-            if decoder.complete and decoder.linger < math.inf:
-                due = min(due, last_event + decoder.linger, last_content + AFTER_TERMINAL_SECONDS)
-            deadline.move(due)
+            timer.wait_for_upstream(reader)
 
     async def _read_whole(self, response: httpx.Response) -> bytes:
         body = bytearray()
@@ -234,7 +244,7 @@ class Attempt:
             except (Garbled, UpstreamError, Problem) as found:
                 if self.decoder.complete or isinstance(found, UpstreamError):
                     error = found
-        return self.fail(self._explain(error))
+        return self.fail(explain(error, self._source(), self._progress()))
 
     def _complete(self, *, assume_terminal: bool = False) -> None:
         self.finish = self.reader.close(assume_terminal=assume_terminal)
@@ -260,31 +270,15 @@ class Attempt:
         self.reader.body = body if converted is None else dumps(converted)
         self.verdict = Verdict.ANSWERED
 
-    def _explain(self, error: Exception) -> Failure:
-        source = self._source()
-        match error:
-            case UpstreamError(payload=payload):
-                return classify(200, {}, payload, source)
-            case Problem():
-                return Failure.of_request(error)
-            case OutOfSockets():
-                return Failure(Blame.OURS, Category.GATEWAY_UNAVAILABLE, str(error))
-            case httpx.TransportError() | Garbled() if self._hung_up_late():
-                message = f"the connection closed after {time.monotonic() - self._heard:.0f} s of silence"
-                return Failure(Blame.TIMEOUT, Category.TIMEOUT, message)
-            case httpx.TransportError() if self.status is None:
-                message = f"cannot reach {source.url}: {error}"
-                shared, is_slow = not isinstance(error, NoAnswer), isinstance(error, NoConnection)
-                return Failure(Blame.NETWORK, Category.UNAVAILABLE, message, shared=shared, is_slow=is_slow)
-            case TimeoutError():
-                what = "no answer" if self.first_token is None else "the reply stalled, with no end"
-                return Failure(Blame.TIMEOUT, Category.TIMEOUT, f"{what} after {time.monotonic() - self.started:.1f} s")
-        blame = Blame.CHANCE if isinstance(error, BadGeneration) else Blame.SERVER
-        message = str(error) if self.reader.is_stream is not None else f"{source.url} answered, but {error}"
-        return Failure(blame, Category.INVALID_RESPONSE, redact(message, source.secrets))
-
-    def _hung_up_late(self) -> bool:
-        return time.monotonic() - self._heard >= LONG_SILENCE_SECONDS
+    def _progress(self) -> Progress:
+        now = time.monotonic()
+        return Progress(
+            seconds=now - self.started,
+            silent_seconds=now - self._heard,
+            has_headers=self.status is not None,
+            has_body=self.reader.is_stream is not None,
+            has_content=self.first_token is not None,
+        )
 
     def _source(self) -> Source:
         call, upstream = self.call, self.call.upstream

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import httpx
 import msgspec
 
-from providers.attempt import Attempt, Timeouts
+from providers.attempt import Attempt
 from providers.auth.flows import TokenAuth
 from providers.auth.tokens import NoToken
 from providers.call import generation
@@ -16,6 +16,7 @@ from providers.failures.classify import Source, classify_body
 from providers.failures.failure import Blame
 from providers.http import client
 from providers.http.transport import OutOfSockets
+from providers.timeouts import Timeouts
 from providers.upstream import Account
 from providers.urls import join
 from providers.wire.chat import CHAT

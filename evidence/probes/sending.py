@@ -8,7 +8,7 @@ from msgspec import structs
 
 from evidence.probes.targets import ProbeTarget, public_path
 from evidence.probes.transport import BudgetedTransport
-from providers.attempt import Attempt, Timeouts
+from providers.attempt import Attempt
 from providers.auth.flows import TokenAuth
 from providers.auth.renewal import finish_renewals
 from providers.call import generation
@@ -16,6 +16,7 @@ from providers.connection_test import list_models
 from providers.empty_turns import EMPTY_CHECK
 from providers.failures.failure import Blame
 from providers.secrets import WrongSecretKey
+from providers.timeouts import Timeouts
 from providers.upstream import Account, Upstream
 from providers.wire.conversation import Text
 from providers.wire.errors import Category

@@ -62,6 +62,12 @@ class _Pipe:
     async def write(self, data: bytes) -> None:
         await self.queue.put(data)
 
+    def is_clear(self) -> bool:
+        return self.queue.empty()
+
+    def write_now(self, data: bytes) -> None:
+        self.queue.put_nowait(data)
+
     def drop(self) -> None:
         """Does nothing: Django owns the socket, and ends the response when the browser goes."""
 

@@ -146,6 +146,15 @@ class InferenceRequest(HttpRequest):
         """Sends part of a stream. It waits if the client is slow to read."""
         return self._send({"type": "http.response.body", "body": data, "more_body": True})
 
+    def is_clear(self) -> bool:
+        transport = self._transport
+        return transport is not None and not (transport.is_closing() or transport.get_write_buffer_size())
+
+    def write_now(self, data: bytes) -> None:
+        """Sends a further part of a stream as an HTTP chunk. ASGI's `send` does the same, but only from a task."""
+        if data and self._transport:
+            self._transport.write(b"%x\r\n%b\r\n" % (len(data), data))
+
     def drop(self) -> None:
         if self._transport:
             self._transport.abort()

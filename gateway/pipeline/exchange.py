@@ -24,11 +24,12 @@ from gateway.pipeline.stored_conversation import StoredConversation
 from gateway.pipeline.stream import AudioStream, Sink, Stream
 from gateway.runtime.node import Node
 from gateway.runtime.snapshot import Key
-from providers.attempt import Attempt, Timeouts
+from providers.attempt import Attempt
 from providers.buffers import Lease
 from providers.call import FORWARDED_HEADERS, count_reply, obstacle, token_count
 from providers.failures.quotes import traceback_without_values
 from providers.targets import MAX_TARGET_NAME
+from providers.timeouts import Timeouts
 from providers.upstream import Upstream
 from providers.wire.endpoints.endpoint import Endpoint, Forwarded
 from providers.wire.endpoints.reader import RelayWriter

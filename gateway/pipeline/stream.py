@@ -8,7 +8,7 @@ from django.conf import settings
 
 from combos.outcome import Outcome
 from gateway.pipeline.reply import Headers, Reply, attempt_headers, header
-from providers.attempt import Attempt, Send
+from providers.attempt import Attempt, Outlet
 from providers.wire.errors import Problem
 from providers.wire.protocol import Frame, StreamWriter
 from providers.wire.sse import escape_line_breaks
@@ -26,6 +26,11 @@ class Sink(Protocol):
 
     def write(self, data: bytes) -> Awaitable[None]: ...
 
+    def is_clear(self) -> bool:
+        """Whether all that was written has gone out, so that `write_now` may be used."""
+
+    def write_now(self, data: bytes) -> None: ...
+
     def drop(self) -> None: ...
 
 
@@ -40,8 +45,18 @@ class Stream:
         self._last_write = self._loop.time()
         self._keepalive: asyncio.TimerHandle | asyncio.Task[None] = self._loop.call_later(self._interval, self._check)
 
-    def commit(self, attempt: Attempt) -> Send:
-        return self._send
+    def commit(self, attempt: Attempt) -> Outlet:
+        return self
+
+    async def send(self, frames: list[Frame]) -> None:
+        await self._write(self.writer.write(frames))
+
+    def is_clear(self) -> bool:
+        return self._sink.is_clear()
+
+    def send_now(self, frames: list[Frame]) -> None:
+        self._last_write = self._loop.time()
+        self._sink.write_now(self._escaped(self.writer.write(frames)))
 
     def stop(self) -> None:
         self._keepalive.cancel()
@@ -55,9 +70,6 @@ class Stream:
 
     def _last(self, data: bytes) -> Reply:
         return Reply(200, [] if self._sink.started else self._headers(), self._escaped(data))
-
-    def _send(self, frames: list[Frame]) -> Awaitable[None]:
-        return self._write(self.writer.write(frames))
 
     def _write(self, data: bytes) -> Awaitable[None]:
         self._last_write = self._loop.time()

@@ -5,11 +5,13 @@ would add about a quarter to the CPU of a small request.
 """
 
 import asyncio
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 from typing import cast
 
 import httpx
+
+from providers.http.body import Body, Take
 
 
 def build_request(url: httpx.URL, headers: Mapping[str, str], body: bytes | None) -> httpx.Request:
@@ -45,6 +47,21 @@ async def send(transport: httpx.AsyncBaseTransport, request: httpx.Request, auth
 def body_of(response: httpx.Response) -> httpx.AsyncByteStream:
     """The body as it arrives, without the layers of `aiter_bytes`, which cost CPU for every chunk."""
     return cast(httpx.AsyncByteStream, response.stream)
+
+
+def feeder(response: httpx.Response) -> Callable[[Take], Awaitable[bool]]:
+    """`Body.feed`, or the same for the body of another transport's response."""
+    if type(body := body_of(response)) is Body:
+        return body.feed
+    chunks = aiter(body)
+
+    async def feed(take: Take) -> bool:
+        async for chunk in chunks:
+            if not take(chunk):
+                return True
+        return False
+
+    return feed
 
 
 async def read_up_to(response: httpx.Response, limit: int, seconds: float | None = None) -> bytes:

@@ -3,12 +3,12 @@
 It follows no redirects, keeps no cookies, has no cap on connections, and times out only while connecting.
 """
 
+import asyncio
 import errno
 import time
-import weakref
 from contextvars import ContextVar
-from functools import lru_cache
-from typing import Any, Self
+from functools import lru_cache, partial
+from typing import Any, cast
 from urllib.request import getproxies_environment, proxy_bypass_environment  # type: ignore[attr-defined]
 
 import aiohttp
@@ -16,6 +16,7 @@ import httpx
 from aiohttp.connector import Connection
 from yarl import URL
 
+from providers.http.body import Body, Handler
 from providers.http.demo import DemoTransport
 
 CONNECT_SECONDS = 10
@@ -50,6 +51,7 @@ class ProviderTransport(httpx.AsyncBaseTransport):
         self._pooled = _session(_Connector(limit=0, keepalive_timeout=IDLE_SECONDS))
         self._unpooled = _session(_Connector(limit=0, force_close=True))
         self._demo = DemoTransport()
+        self._loop = asyncio.get_running_loop()
 
     async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
         if request.url.scheme == "demo":
@@ -57,12 +59,12 @@ class ProviderTransport(httpx.AsyncBaseTransport):
         sent = time.monotonic()
         try:
             try:
-                return await _send(self._pooled, request)
+                return await _send(self._pooled, request, self._loop)
             except (aiohttp.ServerDisconnectedError, aiohttp.ClientOSError, aiohttp.ClientConnectionResetError):
                 if not _on_used_connection.get() or time.monotonic() - sent > STALE_WITHIN_SECONDS:
                     raise
             # The upstream had just closed that idle connection. That is no fault, so it costs no attempt.
-            return await _send(self._unpooled, request)
+            return await _send(self._unpooled, request, self._loop)
         except (aiohttp.ClientError, OSError) as error:
             if getattr(error, "errno", None) in (errno.EMFILE, errno.ENFILE):
                 raise OutOfSockets("the gateway has no file descriptors left") from None
@@ -76,7 +78,9 @@ class ProviderTransport(httpx.AsyncBaseTransport):
         await self._unpooled.close()
 
 
-async def _send(session: aiohttp.ClientSession, request: httpx.Request) -> httpx.Response:
+async def _send(
+    session: aiohttp.ClientSession, request: httpx.Request, loop: asyncio.AbstractEventLoop
+) -> httpx.Response:
     _on_used_connection.set(False)
     url, proxy = _route(str(request.url))
     headers = [(name.decode(), value.decode()) for name, value in request.headers.raw]
@@ -86,7 +90,7 @@ async def _send(session: aiohttp.ClientSession, request: httpx.Request) -> httpx
     )
     # aiohttp inflates the body, so httpx must not.
     fields = [field for field in response.raw_headers if field[0].lower() != b"content-encoding"]
-    return httpx.Response(response.status, headers=fields, stream=_Body(response))
+    return httpx.Response(response.status, headers=fields, stream=Body(response, loop))
 
 
 class _Connector(aiohttp.TCPConnector):
@@ -94,40 +98,14 @@ class _Connector(aiohttp.TCPConnector):
 
     def __init__(self, **options: Any) -> None:
         super().__init__(**options)
-        self._used: weakref.WeakSet[object] = weakref.WeakSet()
+        self._factory = partial(Handler, loop=asyncio.get_running_loop())  # type: ignore[assignment]
 
     async def connect(self, *args: Any, **kwargs: Any) -> Connection:
         connection = await super().connect(*args, **kwargs)
-        if connection.protocol in self._used:
-            _on_used_connection.set(True)
-        else:
-            self._used.add(connection.protocol)
+        handler = cast(Handler, connection.protocol)
+        _on_used_connection.set(handler.is_used)
+        handler.is_used = True
         return connection
-
-
-class _Body(httpx.AsyncByteStream):
-    """Yields whatever has arrived, as soon as anything has."""
-
-    def __init__(self, response: aiohttp.ClientResponse) -> None:
-        self._response, self._content = response, response.content
-
-    def __aiter__(self) -> Self:
-        return self
-
-    async def __anext__(self) -> bytes:
-        try:
-            chunk = await self._content.readany()
-        except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError, RuntimeError) as error:
-            # aiohttp raises before it hands over what it has buffered, and that may hold the reply's terminal.
-            if not (chunk := self._content._read_nowait(-1)):
-                raise httpx.ReadError("the connection closed in the middle of the reply") from error
-        if not chunk:
-            raise StopAsyncIteration
-        return chunk
-
-    async def aclose(self) -> None:
-        """Closes the connection, unless the body was read to its end and it is back in the pool."""
-        self._response.close()
 
 
 def _session(connector: aiohttp.BaseConnector) -> aiohttp.ClientSession:

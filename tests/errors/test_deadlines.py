@@ -6,7 +6,6 @@ import time
 import pytest
 
 from gateway.edge import http_protocol
-from providers import attempt
 from providers.http import transport
 from tests.support.gateway import connection
 from tests.support.sockets import begin_post, connect, read_until_closed, status_of
@@ -102,7 +101,7 @@ def test_content_keeps_a_stream_going_past_its_timeout(gateway, upstream):
 
 
 def test_pings_after_the_terminal_do_not_hold_the_reply(gateway, upstream, monkeypatch):
-    monkeypatch.setattr(attempt, "AFTER_TERMINAL_SECONDS", SHORT)
+    monkeypatch.setattr("providers.timeouts.AFTER_TERMINAL_SECONDS", SHORT)
     gateway.route(upstream)
     end = 'data: {"choices":[{"index":0,"delta":{},"finish_reason":"stop"}]}\n\n'
     upstream.script(Raw([CHAT_WORD, end, *["event: ping\ndata: {}\n\n"] * 30_000]))
@@ -114,7 +113,7 @@ def test_pings_after_the_terminal_do_not_hold_the_reply(gateway, upstream, monke
     "late", [Reset(wait=2 * SHORT), Error(504, wait=2 * SHORT), Reply("Low tide.", fault=Cut(wait=2 * SHORT))]
 )
 def test_an_upstream_that_hangs_up_after_a_long_silence_has_timed_out(gateway, upstream, monkeypatch, late):
-    monkeypatch.setattr(attempt, "LONG_SILENCE_SECONDS", SHORT)
+    monkeypatch.setattr("providers.failures.interruption.LONG_SILENCE_SECONDS", SHORT)
     gateway.route(upstream, ["a/first", "b/second"])
     upstream.script(late, model="first")
     assert gateway.client().say("smart").model == "second"

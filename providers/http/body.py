@@ -1,0 +1,112 @@
+"""A reply's body as aiohttp receives it. Its chunks can be handled as they arrive, without waking a task for each."""
+
+import asyncio
+from collections.abc import Callable
+from typing import Self, cast
+
+import aiohttp
+import httpx
+from aiohttp.client_proto import ResponseHandler
+
+# Is given a chunk, and says whether it is ready for the next.
+Take = Callable[[bytes], bool]
+
+
+class Handler(ResponseHandler):
+    """aiohttp's protocol for one connection. It tells a listener when bytes have come or the connection has gone."""
+
+    listener: Callable[[], None] | None = None
+    is_used = False  # a request has gone out on it
+
+    def data_received(self, data: bytes) -> None:
+        ResponseHandler.data_received(self, data)
+        if data and self.listener:  # with no data, this is aiohttp's own call from inside a read
+            self.listener()
+
+    def connection_lost(self, exc: BaseException | None) -> None:
+        super().connection_lost(exc)
+        if self.listener:
+            self.listener()
+
+    def resume_reading(self, resume_parser: bool = True) -> None:
+        if self._reading_paused:  # aiohttp asks after every read, and would run its parser again each time
+            super().resume_reading(resume_parser)
+
+
+class Body(httpx.AsyncByteStream):
+    """Yields whatever has arrived, as soon as anything has."""
+
+    def __init__(self, response: aiohttp.ClientResponse, loop: asyncio.AbstractEventLoop) -> None:
+        self._response, self._content, self._loop = response, response.content, loop
+        self._bytes_read = 0
+
+    def __aiter__(self) -> Self:
+        return self
+
+    async def __anext__(self) -> bytes:
+        if chunk := await self._read():
+            return chunk
+        raise StopAsyncIteration
+
+    async def feed(self, take: Take) -> bool:
+        """Gives chunks to `take` until it needs a pause. Returns False once the body has ended."""
+        while not self._content.at_eof():
+            if (handler := self._awaited_handler()) is not None and not await self._listen(handler, take):
+                return True
+            if (chunk := await self._read()) and not take(chunk):
+                return True
+        await self._read()  # raises if the end was a failure
+        return False
+
+    async def aclose(self) -> None:
+        """Closes the connection, unless the body was read to its end and it is back in the pool."""
+        self._response.close()
+
+    async def _read(self) -> bytes:
+        try:
+            chunk = await self._content.readany()
+        except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError, RuntimeError) as error:
+            # aiohttp raises before it hands over what it has buffered, and that may hold the reply's terminal.
+            if not (chunk := self._content._read_nowait(-1)):
+                raise httpx.ReadError("the connection closed in the middle of the reply") from error
+        self._bytes_read += len(chunk)
+        return chunk
+
+    def _awaited_handler(self) -> Handler | None:
+        """The connection's handler, if there is nothing to do but wait for it."""
+        content, connection = self._content, self._response.connection
+        if not connection or content.total_bytes > self._bytes_read or content.exception():
+            return None
+        handler = cast(Handler, connection.protocol)
+        return handler if handler is not None and handler.connected else None
+
+    async def _listen(self, handler: Handler, take: Take) -> bool:
+        """Calls `take` from the socket's own callback, and returns whether it is ready for more.
+
+        It stops at the body's end and at anything unusual, and leaves those to `_read`.
+        """
+        content, stopped = self._content, self._loop.create_future()
+
+        def listener() -> None:
+            if stopped.done():
+                return
+            if content.is_eof() or content.exception() or handler.transport is None:
+                stopped.set_result(True)
+                return
+            try:
+                chunk = content.read_nowait()
+                self._bytes_read += len(chunk)
+                if chunk and not take(chunk):
+                    stopped.set_result(False)
+                elif content.total_bytes > self._bytes_read or content.is_eof():  # reading made room to inflate more
+                    stopped.set_result(True)
+            except Exception as error:
+                stopped.set_exception(error)
+
+        handler.listener = listener
+        try:
+            is_ready: bool = await stopped
+            return is_ready
+        finally:
+            if handler.listener is listener:  # or else the connection already serves another request
+                handler.listener = None

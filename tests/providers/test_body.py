@@ -1,0 +1,110 @@
+"""Chunks are handled from the socket's callback. This rests on aiohttp's private `_factory` and `_reading_paused`."""
+
+import asyncio
+import random
+import zlib
+from contextlib import aclosing, asynccontextmanager
+
+import httpx
+import pytest
+
+from providers.http import client
+from providers.http.transport import ProviderTransport
+
+END = b"0\r\n\r\n"
+
+
+def chunk(data):
+    return b"%x\r\n%b\r\n" % (len(data), data) if data else b""
+
+
+@asynccontextmanager
+async def open_reply(headers=b""):
+    """A reply whose headers have come: its `feed`, and the upstream's end of the socket."""
+    writers = asyncio.Queue()
+
+    async def answer(reader, writer):
+        await reader.readuntil(b"\r\n\r\n")
+        writer.write(b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n%b\r\n" % headers)
+        writers.put_nowait(writer)
+
+    async with asyncio.timeout(20), await asyncio.start_server(answer, "127.0.0.1") as server:
+        request = httpx.Request("GET", f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}/")
+        async with ProviderTransport() as transport, aclosing(await client.send(transport, request, None)) as response:
+            writer = await writers.get()
+            try:
+                yield client.feeder(response), writer
+            finally:
+                writer.close()
+
+
+def test_no_task_wakes_for_a_chunk_that_can_be_taken_at_once():
+    async def read():
+        taken, later = [], [chunk(b"two"), chunk(b"three"), END]
+        async with open_reply() as (feed, upstream):
+
+            def take(data):
+                taken.append((data, asyncio.current_task()))
+                upstream.write(later.pop(0))
+                return True
+
+            upstream.write(chunk(b"one"))
+            assert await feed(take) is False
+        return taken
+
+    assert asyncio.run(read()) == [(b"one", None), (b"two", None), (b"three", None)]
+
+
+@pytest.mark.parametrize("is_deflated", [False, True])
+@pytest.mark.parametrize("seed", range(2))
+def test_every_byte_comes_in_order_whatever_the_sizes_and_pauses(seed, is_deflated):
+    rng = random.Random(seed)
+    pieces = [bytes([number]) * rng.choice((1, 50, 5000, 1_200_000)) for number in range(30)]
+
+    async def write(upstream):
+        deflater = zlib.compressobj()
+        for piece in pieces:
+            upstream.write(
+                chunk(deflater.compress(piece) + deflater.flush(zlib.Z_SYNC_FLUSH) if is_deflated else piece)
+            )
+            await upstream.drain()
+            for _ in range(rng.randrange(6)):
+                await asyncio.sleep(0)
+        upstream.write(chunk(deflater.flush() if is_deflated else b"") + END)
+
+    async def read():
+        taken = []
+        async with open_reply(b"Content-Encoding: deflate\r\n" * is_deflated) as (feed, upstream):
+            writing = asyncio.create_task(write(upstream))
+            while await feed(lambda data: taken.append(data) or rng.random() < 0.7):
+                for _ in range(rng.randrange(20)):
+                    await asyncio.sleep(0)
+            await writing
+        return b"".join(taken)
+
+    is_whole = asyncio.run(read()) == b"".join(pieces)
+    assert is_whole
+
+
+@pytest.mark.parametrize("last", [b"", b"not a chunk\r\n"])
+def test_a_cut_while_waiting_is_raised_after_what_came_before_it(last):
+    async def read():
+        taken = []
+        async with open_reply() as (feed, upstream):
+            upstream.write(chunk(b"Low tide.") + last)
+            upstream.close()
+            with pytest.raises(httpx.ReadError):
+                await feed(lambda data: taken.append(data) or True)
+        return taken
+
+    assert asyncio.run(read()) == [b"Low tide."]
+
+
+def test_an_error_in_taking_a_chunk_is_raised_to_the_reader():
+    async def read():
+        async with open_reply() as (feed, upstream):
+            upstream.write(chunk(b"Low tide."))
+            with pytest.raises(ValueError, match="Low tide"):
+                await feed(int)
+
+    asyncio.run(read())
