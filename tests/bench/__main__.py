@@ -7,7 +7,19 @@ import resource
 
 import psutil
 
-from tests.bench import admin, cluster, endurance, features, memory, pairs, peer_gateways, peers, report, scale
+from tests.bench import (
+    admin,
+    cluster,
+    endurance,
+    features,
+    memory,
+    pairs,
+    peer_gateways,
+    peers,
+    reliability,
+    report,
+    scale,
+)
 from tests.bench.load import WrongReplies
 from tests.bench.profiling import profile
 from tests.bench.run import Run
@@ -19,6 +31,7 @@ SUITES = {
     "peers": peers.suite,
     "pairs": pairs.suite,
     "features": features.suite,
+    "reliability": reliability.suite,
     "scale": scale.suite,
     "admin": admin.suite,
     "endurance": endurance.suite,

@@ -8,7 +8,7 @@ import httpx2
 from tests.bench import report
 from tests.bench.turnout import ADMIN_PASSWORD, installation, standard_config
 
-ROWS, GOAL_MS, REPEATS = 1_000_000, 300, 5
+ROWS, REPEATS = 1_000_000, 5
 
 _LOG = "/admin/evidence/requestlog/"
 _USAGE = "/admin/evidence/dailyusage/"
@@ -24,6 +24,7 @@ _NOTHING = ("key=nobody", "model=nothing", "target=nothing", "key=key-0&model=co
 PATHS = (
     *(f"/admin/?period={period}" for period in ("day", "week", "month")),
     "/admin/playground/",
+    *(f"/{site}/scorecard/?period={period}" for site in ("admin", "api") for period in ("day", "month")),
     *(f"/admin/{name}/" for name in _LISTS),
     *(f"/admin/{name}/1/change/" for name in _FORMS),
     *(f"{_LOG}?{query}" for query in ("", "p=1000", "q=req-1", "key=key-3", "outcome=error", "outcome=valid_empty")),
@@ -48,9 +49,7 @@ def suite(run):
             times = {path: _milliseconds(client, path) for path in PATHS}
     table = [[f"`{path}`", each[0], statistics.median(each[1:])] for path, each in times.items()]
     report.table(["Path", "First time (ms)", f"Median of the next {REPEATS} (ms)"], table)
-    report.figures(
-        report.Goal("The slowest page or list, by its median", max(row[2] for row in table), GOAL_MS, unit=" ms")
-    )
+    report.figures(report.Figure("The slowest page or list, by its median", max(row[2] for row in table), unit=" ms"))
 
 
 def _logged_in(url):

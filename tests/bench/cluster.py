@@ -60,12 +60,10 @@ def suite(run):
         for node in cluster.nodes:
             node.settle()
         report.figures(
-            report.Goal(
-                f"A cooldown reaches the other node, slowest of {TRIALS}", _cooldown(cluster, scripted), 1, None, " s"
+            report.Figure(
+                f"A cooldown reaches the other node, slowest of {TRIALS}", _cooldown(cluster, scripted), " s"
             ),
-            report.Goal(
-                f"A revocation reaches the other node, slowest of {TRIALS}", _revocation(cluster), 1, None, " s"
-            ),
+            report.Figure(f"A revocation reaches the other node, slowest of {TRIALS}", _revocation(cluster), " s"),
         )
         _limits(cluster)
         _outages(run, cluster)

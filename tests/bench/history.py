@@ -7,9 +7,11 @@ from datetime import timedelta
 from django.db import connection, transaction
 from django.utils import timezone
 
-from evidence.models import DailyUsage, HourlyTraffic, RequestLog
+from evidence.log.measures import FIRST_TOKEN, no_measures
+from evidence.models import DailyUsage, HourlyTraffic, RequestLog, TargetMeasure
 
 KEYS, TARGETS, DAYS_OF_LOG, DAYS_OF_TOTALS = 20, 5, 29, 365
+SCORED_TARGETS = 50
 
 
 @transaction.atomic
@@ -31,6 +33,14 @@ def fill(rows, seed):
     hour = now.replace(minute=0, second=0, microsecond=0)
     HourlyTraffic.objects.bulk_create(
         HourlyTraffic(hour=hour - timedelta(hours=hours), **totals) for hours in range(24 * DAYS_OF_TOTALS)
+    )
+    names = [*no_measures(), *(f"{FIRST_TOKEN}{bucket}" for bucket in range(50, 90))]
+    TargetMeasure.objects.bulk_create(
+        TargetMeasure(hours=hours, start=hour - timedelta(hours=hours * back), target=target, name=name, value=100)
+        for hours, rows_kept in ((1, 24), (24, 30))
+        for back in range(rows_kept)
+        for target in (_names(0, number)["target"] for number in range(SCORED_TARGETS))
+        for name in names
     )
 
 
