@@ -15,7 +15,7 @@ from evidence.models import TargetMeasure
 from providers.wire.errors import Category
 
 FEWEST_TO_COMPARE = 20
-_STANDARD_ERRORS = 2  # a difference within this many may well be chance
+_STANDARD_ERRORS = 2.5  # a difference within this many may well be chance
 _SMALLEST_DIFFERENCE = 0.005  # with enough traffic any difference is sure, and not every one matters
 _SLOWER_BY, _NOTICEABLE_MS = 1.5, 100
 
@@ -126,7 +126,8 @@ def _is_higher(ours: tuple[int, int], theirs: tuple[int, int]) -> bool:
         return False
     pooled = (count + their_count) / (of + their_of)
     error = math.sqrt(pooled * (1 - pooled) * (1 / of + 1 / their_of))
-    return count / of - their_count / their_of > max(_STANDARD_ERRORS * error, _SMALLEST_DIFFERENCE)
+    correction = (1 / of + 1 / their_of) / 2  # Yates's, without which small counts look surer than they are
+    return count / of - their_count / their_of > max(_STANDARD_ERRORS * error + correction, _SMALLEST_DIFFERENCE)
 
 
 def _is_slower(ours: int | None, theirs: int | None) -> bool:

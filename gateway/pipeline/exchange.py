@@ -31,6 +31,7 @@ from providers.failures.quotes import traceback_without_values
 from providers.targets import MAX_TARGET_NAME
 from providers.timeouts import Timeouts
 from providers.upstream import Upstream
+from providers.wire.declared_tools import tools_in
 from providers.wire.endpoints.endpoint import Endpoint, Forwarded
 from providers.wire.endpoints.reader import RelayWriter
 from providers.wire.errors import Category, Problem
@@ -209,7 +210,7 @@ class Exchange:
         schema_check = await node.schemas.check_for(output, key) if output else None
         body, validates = request.body, route.settings.validate_tool_calls
         truncation_check = TruncationCheck(node.router.learned_windows, key, body)
-        call_check = ToolCallCheck(node.schemas, key, body, validates) if body.get("tools") else None
+        call_check = ToolCallCheck(node.schemas, key, body, validates) if tools_in(body) else None
         job = Generation(request, route.settings, options, truncation_check, schema_check, call_check)
         need = Need(
             self._with_history(job.obstacle), max_output_tokens=request.outline.max_tokens or None, kind=job.kind

@@ -17,7 +17,7 @@ class DeclaredTools(NamedTuple):
     def of(cls, body: Json) -> "DeclaredTools":
         schemas: dict[str, Json | None] = {}
         is_complete = not (body.get("mcp_servers") or body.get("cachedContent") or body.get("prompt"))
-        for tool in _objects(body.get("tools")):
+        for tool in tools_in(body):
             kind = tool.get("type")
             if declarations := tool.get("functionDeclarations") or tool.get("function_declarations"):
                 schemas |= {str(each.get("name")): _of_gemini(each) for each in _objects(declarations)}
@@ -34,8 +34,16 @@ class DeclaredTools(NamedTuple):
 
 def strict_names(body: Json) -> frozenset[str]:
     """The tools whose arguments the client was promised would fit their schema."""
-    functions = (object_at(tool, "function") or tool for tool in _objects(body.get("tools")))
+    functions = (object_at(tool, "function") or tool for tool in tools_in(body))
     return frozenset(str(function.get("name")) for function in functions if function.get("strict") is True)
+
+
+def tools_in(body: Json) -> list[Json]:
+    """The request's own tools, and those that items of a Responses input add."""
+    tools = list(_objects(body["tools"])) if "tools" in body else []
+    if type(items := body.get("input")) is list:
+        tools += [tool for item in items if type(item) is dict and "tools" in item for tool in _objects(item["tools"])]
+    return tools
 
 
 def _of_gemini(declaration: Json) -> Json:

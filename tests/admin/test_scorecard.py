@@ -89,6 +89,7 @@ def test_percentiles_are_within_five_percent(seed):
 
 
 def test_only_a_clear_difference_is_worse():
+    assert score_of([400] * 30, failures=3).worse_than(score_of([400] * 85)) == []
     usual = score_of([400] * 200, failures=4)
     assert score_of([450] * 30, failures=1, tokens=90).worse_than(usual) == []
     assert score_of([900] * 30, failures=6, tokens=50).worse_than(usual) == ["success", "first_token", "speed"]

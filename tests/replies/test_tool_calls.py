@@ -90,3 +90,14 @@ def test_a_call_cut_by_the_token_limit_is_not_the_targets_fault(gateway, upstrea
     upstream.script(Reply(calls=[Call("tide", '{"po')], finish="length"))
     reply = gateway.client().post("smart", tools=[{"type": "function", "function": {"name": "tide"}}])
     assert (reply.json()["choices"][0]["finish_reason"], called(upstream)) == ("length", ["first"])
+
+
+@pytest.mark.parametrize("own", [[], [{"type": "function", "name": "load"}]])
+def test_tools_that_an_input_item_adds_are_declared(gateway, upstream, own):
+    gateway.route(upstream, TWO, "responses", validate_tool_calls=True)
+    upstream.enforce(None)
+    script(upstream, [BAD["against_schema"]])
+    tide = {"type": "function", "name": "tide", "parameters": TIDE.parameters}
+    items = [{"type": "additional_tools", "role": "developer", "tools": [tide]}, {"role": "user", "content": "Tide?"}]
+    reply = gateway.client("responses").post("smart", tools=own, input=items)
+    assert (reply.status_code, called(upstream)) == (200, ["first", "second"])
