@@ -4,11 +4,12 @@ import pytest
 
 from tests.live.assets import LlamaServer
 from tests.live.ollama import WINDOW, OllamaServer
-from tests.support.clients import Client, ClientError
+from tests.support.clients import Client, ClientError, http_client
 from tests.support.process import GatewayProcess
 
 KEY = "made-up-key-for-live-tests"
 PROTOCOLS = ("chat", "responses", "messages")
+SLOW_SECONDS = 500  # each server reads thousands of tokens on one thread
 
 
 class RoomyServer(LlamaServer):
@@ -52,10 +53,10 @@ def test_a_cached_prompt_is_not_taken_for_a_cut_one(gateway_url, protocol):
 
 @pytest.mark.parametrize("protocol", PROTOCOLS)
 def test_a_cut_prompt_is_answered_by_the_next_target(gateway_url, protocol):
-    client = Client("chat", gateway_url, KEY)
-    first, second = (client.say(f"via-{protocol}", prompt(4300), max_tokens=4, temperature=0) for _ in range(2))
+    request = Client("chat", gateway_url, KEY).request(f"via-{protocol}", prompt(4300), max_tokens=4, temperature=0)
+    first, second = (http_client().post(**request, timeout=SLOW_SECONDS) for _ in range(2))
     assert [route_of(first), route_of(second)] == [("roomy/smol", "2"), ("roomy/smol", "1")]
-    assert first.usage.total_input > 2 * WINDOW
+    assert first.json()["usage"]["prompt_tokens"] > 2 * WINDOW
 
 
 def test_a_stream_ends_in_the_error(gateway_url):
