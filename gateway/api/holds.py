@@ -29,14 +29,14 @@ class LockoutFilter(HoldFilter):
     key = filters.CharFilter()
 
 
-class Holds(mixins.ListModelMixin, mixins.RetrieveModelMixin, mixins.DestroyModelMixin, Resource[M]):
+class Clearable(mixins.ListModelMixin, mixins.RetrieveModelMixin, mixins.DestroyModelMixin, Resource[M]):
     @transaction.atomic
     def perform_destroy(self, instance: Any) -> None:
         self.record(instance, DELETION)
         instance.delete()
 
 
-class Cooldowns(Holds[Cooldown]):
+class Cooldowns(Clearable[Cooldown]):
     """A cooldown holds a whole connection. Deleting it clears the hold on every node."""
 
     queryset = Cooldown.objects.select_related("connection")
@@ -44,7 +44,7 @@ class Cooldowns(Holds[Cooldown]):
     filterset_class = HoldFilter
 
 
-class Lockouts(Holds[Lockout]):
+class Lockouts(Clearable[Lockout]):
     """A lockout holds one model on one connection. Deleting it clears the hold on every node."""
 
     queryset = Lockout.objects.select_related("connection")

@@ -9,7 +9,7 @@ from drf_spectacular.views import SpectacularAPIView, SpectacularSwaggerView
 from rest_framework.exceptions import NotAuthenticated
 from rest_framework.routers import DefaultRouter
 
-from gateway.api import holds, runs, scorecard, setup, traffic
+from gateway.api import holds, repairs, runs, scorecard, setup, traffic
 
 
 @csrf_exempt
@@ -34,6 +34,7 @@ router.register("combos", setup.Combos)
 router.register("keys", setup.Keys)
 router.register("holds/cooldowns", holds.Cooldowns)
 router.register("holds/lockouts", holds.Lockouts)
+router.register("repairs", repairs.Repairs)
 router.register("schedules", setup.Schedules)
 router.register("runs", runs.Runs)
 router.register("results", runs.Results)
