@@ -24,6 +24,7 @@ class Record(msgspec.Struct, array_like=True):
     response: Json | None = None  # without its output and `fields`
     fields: list[str] = []  # those of the REPEATED_FIELDS that are stored as pieces
     inputs: int = 0  # how many of its items are input
+    is_held: bool = False  # the provider has it too, and can go on from `upstream_id`
 
 
 class Turn(NamedTuple):

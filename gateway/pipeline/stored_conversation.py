@@ -37,6 +37,7 @@ class StoredConversation:
         self._held: HeldHistory | None = None
         self._input: list[bytes] | None = None  # None if the response is not to be stored
         self._has_history = True
+        self._is_echoed = True  # the provider wrote `previous_response_id` into its response, and so knows the field
         self._writer: ResponsesStreamWriter | None = None
 
     async def expand(self, body: Json, adjusted: list[str], *, is_answered: bool) -> None:
@@ -117,10 +118,11 @@ class StoredConversation:
         else:
             del body["previous_response_id"]
             body["input"] = previous.items + items
-            if record.upstream_id and (record.response or {}).get("store") is True:
+            if record.is_held:
                 self._held = HeldHistory(record.connection, record.upstream_id, len(previous.items), type(given) is str)
 
     def _amended(self, response: Json) -> Json:
+        self._is_echoed = "previous_response_id" in response
         if self._previous and response.get("previous_response_id") != self._previous:
             response = response | {"previous_response_id": self._previous}
         if not settings.RESPONSE_RETENTION_DAYS and is_made_up(response.get("id")):
@@ -145,6 +147,9 @@ class StoredConversation:
         upstream, usage = attempt.call.upstream, attempt.decoder.usage
         upstream_id = "" if attempt.call.translator or is_made_up(attempt.decoder.id) else attempt.decoder.id
         record = Record(self._key, upstream.account.name, upstream_id, usage.all_input + usage.all_output)
+        # Some servers repeat `store: true`, store nothing, and ignore an id without a word.
+        is_echoed = self._is_echoed and "previous_response_id" in response
+        record.is_held = bool(upstream_id) and is_echoed and response.get("store") is True
         names = [name for name in REPEATED_FIELDS if response.get(name)]
         fields = [encode(response[name]) for name in names]
         output = [encode(IssuedItem(_with_role(item), upstream.issuer)) for item in response.get("output") or ()]

@@ -108,7 +108,7 @@ class Conversations:
                     )
                     is_saved = not (self._failing and self._unsaved_bytes[key])
                     async with self._one_at_a_time[key]:
-                        result = await self._query(work)
+                        result = await self._query_with_retry(work)
                     if is_complete(result) or (is_last and is_saved):
                         return result
                     await asyncio.sleep(pause)
@@ -169,6 +169,12 @@ class Conversations:
             with suppress(DatabaseError, InterfaceError):  # the next round tries again
                 await self.prune()
             await asyncio.sleep(PRUNE_SECONDS)
+
+    async def _query_with_retry(self, work: Callable[[], T]) -> T:
+        """The connection may have been closed while it was idle. The second try has a new one."""
+        with suppress(DatabaseError, InterfaceError):
+            return await self._query(work)
+        return await self._query(work)
 
     async def _query(self, work: Callable[[], T]) -> T:
         return await asyncio.get_running_loop().run_in_executor(self._thread, reconnecting, work)

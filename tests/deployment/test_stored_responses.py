@@ -40,8 +40,8 @@ def stored_bytes(gateway):
     return rows
 
 
-def goes_on(client, response_id):
-    return client.post("smart", previous_response_id=response_id).status_code
+def goes_on(client, response_id, **fields):
+    return client.post("smart", previous_response_id=response_id, **fields).status_code
 
 
 @contextmanager
@@ -170,6 +170,11 @@ def test_two_nodes_on_postgresql_take_turns(tmp_path_factory, postgres, upstream
         for node in (one, other) * 5:
             ids.append(Client("responses", node.url, KEY).post("smart", previous_response_id=ids[-1]).json()["id"])
         assert len(sent(upstream)["messages"]) == 19
+        assert goes_on(Client("responses", one.url, KEY), ids[-1], store=False) == 200
+        with postgres.connect(env["DATABASE_URL"]) as database:  # as a proxy does to idle connections
+            ours = "application_name = 'turnout' AND datname = current_database()"
+            database.execute(f"SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity WHERE {ours}")
+        assert goes_on(Client("responses", one.url, KEY), ids[-1], store=False) == 200
         for response_id in ids[1:]:
             assert http_client().delete(f"{one.url}/v1/responses/{response_id}", headers={"api-key": KEY}).is_success
     with postgres.connect(env["DATABASE_URL"]) as database:

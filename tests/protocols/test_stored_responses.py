@@ -256,7 +256,8 @@ def test_a_background_response_is_fetched_from_its_provider(gateway, upstream, r
 def test_a_provider_that_stored_a_response_gets_its_id_until_it_has_lost_it(upstream, responses):
     said = {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": "Low."}]}
     lost = Error(400, "Previous response with id 'resp_1' not found.", "previous_response_not_found")
-    upstream.script(Raw({"id": "resp_1", "status": "completed", "store": True, "output": [said]}), "Yes.", lost, "Yes.")
+    stored = {"id": "resp_1", "status": "completed", "store": True, "previous_response_id": None, "output": [said]}
+    upstream.script(Raw(stored), "Yes.", lost, "Yes.")
     create(responses, "responses/m")
     for model in ("responses/m", "responses/m", "second/m"):
         assert (
@@ -265,6 +266,16 @@ def test_a_provider_that_stored_a_response_gets_its_id_until_it_has_lost_it(upst
     bodies = [request.json for request in upstream.requests[1:]]
     assert [body.get("previous_response_id") for body in bodies] == ["resp_1", "resp_1", None, None]
     assert (bodies[0]["input"], len(bodies[2]["input"]), len(bodies[3]["input"])) == ("Sure?", 3, 3)
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_a_server_that_only_repeats_store_is_sent_the_history(upstream, responses, stream):
+    said = {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": "Low."}]}
+    upstream.script(*(Raw({"id": f"resp_{n}", "status": "completed", "store": True, "output": [said]}) for n in "abc"))
+    previous = None
+    for _ in range(3):
+        previous = create(responses, "responses/m", stream, previous_response_id=previous)["id"]
+    assert ("previous_response_id" in sent(upstream), len(sent(upstream)["input"])) == (False, 5)
 
 
 def test_a_compaction_goes_to_a_responses_target_that_has_it(gateway, upstream, responses):
