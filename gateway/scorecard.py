@@ -51,14 +51,15 @@ class Query(forms.Form):
         return self.cleaned_data["period"] or "day"
 
     def clean_combo(self) -> Route | None:
-        name, routes = self.cleaned_data["combo"], combo_routes()
-        if name and name not in routes:
+        if not (name := self.cleaned_data["combo"]):
+            return None
+        if not (route := combo_routes().get(name)):
             raise forms.ValidationError("There is no combo of this name.")
-        return routes.get(name)
+        return route
 
 
 def combo_routes() -> dict[str, Route]:
-    return (Node.current.snapshot if Node.current else Snapshot.load()).routes.combos
+    return (Node.current.sync.latest_snapshot() if Node.current else Snapshot.load()).routes.combos
 
 
 def leader_of(route: Route) -> Upstream | None:

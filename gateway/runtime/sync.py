@@ -60,6 +60,11 @@ class Sync:
             finally:  # a database that refuses writes can still tell of a revoked key
                 await self._read()
 
+    def latest_snapshot(self) -> Snapshot:
+        """For a page that must show what was saved a moment ago. It asks the database, so it is not for the loop."""
+        is_current = _revisions()[Revision.CONFIG] == self._seen[Revision.CONFIG]
+        return self.snapshot if is_current else Snapshot.load()
+
     async def _keep_in_step(self) -> None:
         failing = False
         while True:

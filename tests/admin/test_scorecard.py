@@ -123,6 +123,8 @@ def test_a_combos_page_warns_of_what_a_fallback_cannot_do(gateway, upstream, adm
     shown = text(admin, f"{COMBOS}{Combo.objects.get().pk}/change/")
     assert "first target does 2 a/small cannot see images" in shown
     assert "a/small reads 8,000 tokens, and a/first reads 100,000." in shown
+    Combo.objects.get().targets.get(target="a/small").delete()
+    assert "A fallback cannot" not in text(admin, f"{COMBOS}{Combo.objects.get().pk}/change/")
 
 
 def test_the_operator_is_told_of_a_cut_prompt_and_can_clear_the_window(gateway, upstream, admin, caplog):
