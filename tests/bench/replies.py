@@ -12,10 +12,10 @@ class Reply(NamedTuple):
     writes: list[bytes]
 
 
-def chat(model, pieces):
+def chat(model, pieces, input_tokens):
     head = {"id": "chatcmpl-bench", "created": 1_800_000_000, "model": model}
-    usage = {"prompt_tokens": INPUT_TOKENS, "completion_tokens": OUTPUT_TOKENS}
-    usage["total_tokens"] = INPUT_TOKENS + OUTPUT_TOKENS
+    usage = {"prompt_tokens": input_tokens, "completion_tokens": OUTPUT_TOKENS}
+    usage["total_tokens"] = input_tokens + OUTPUT_TOKENS
 
     def chunk(delta, finish=None):
         choice = {"index": 0, "delta": delta, "logprobs": None, "finish_reason": finish}
@@ -31,7 +31,7 @@ def chat(model, pieces):
     )
 
 
-def responses(model, pieces):
+def responses(model, pieces, input_tokens):
     numbers = iter(range(len(pieces) + 8))
 
     def event(name, **fields):
@@ -39,7 +39,7 @@ def responses(model, pieces):
 
     part = {"type": "output_text", "text": "".join(pieces), "annotations": []}
     item = {"type": "message", "id": "msg_bench", "role": "assistant", "status": "completed", "content": [part]}
-    usage = {"input_tokens": INPUT_TOKENS, "output_tokens": OUTPUT_TOKENS, "total_tokens": INPUT_TOKENS + OUTPUT_TOKENS}
+    usage = {"input_tokens": input_tokens, "output_tokens": OUTPUT_TOKENS, "total_tokens": input_tokens + OUTPUT_TOKENS}
     usage["input_tokens_details"] = {"cached_tokens": 0, "cache_write_tokens": 0}
     usage["output_tokens_details"] = {"reasoning_tokens": 0}
     head = {"id": "resp_bench", "object": "response", "created_at": 1_800_000_000, "model": model}
@@ -63,10 +63,10 @@ def responses(model, pieces):
     )
 
 
-def messages(model, pieces):
+def messages(model, pieces, input_tokens):
     head = {"id": "msg_bench", "type": "message", "role": "assistant", "model": model}
     stop = {"stop_reason": "end_turn", "stop_sequence": None}
-    usage = {"input_tokens": INPUT_TOKENS, "output_tokens": OUTPUT_TOKENS}
+    usage = {"input_tokens": input_tokens, "output_tokens": OUTPUT_TOKENS}
     started = {**head, "content": [], "stop_reason": None, "usage": {**usage, "output_tokens": 1}}
     return _reply(
         {**head, "content": [{"type": "text", "text": "".join(pieces)}], **stop, "usage": usage},
@@ -83,11 +83,11 @@ def messages(model, pieces):
     )
 
 
-def gemini(model, pieces):
+def gemini(model, pieces, input_tokens):
     def body(text, written, **finish):
         candidate = {"content": {"role": "model", "parts": [{"text": text}]}, "index": 0, **finish}
-        usage = {"promptTokenCount": INPUT_TOKENS, "candidatesTokenCount": written}
-        usage["totalTokenCount"] = INPUT_TOKENS + written
+        usage = {"promptTokenCount": input_tokens, "candidatesTokenCount": written}
+        usage["totalTokenCount"] = input_tokens + written
         return {"candidates": [candidate], "usageMetadata": usage, "modelVersion": model, "responseId": "bench"}
 
     return _reply(

@@ -11,7 +11,7 @@ from aiohttp import web
 
 from tests.bench import answers
 from tests.bench.conversations import MARK
-from tests.bench.replies import REPLIES
+from tests.bench.replies import INPUT_TOKENS, REPLIES
 from tests.bench.servers import free_port, running
 
 # These answer a hundred words. The figure is the time between two chunks of a stream.
@@ -59,21 +59,23 @@ async def _generate(request):
         status, error = FAILURES[model]
         return web.json_response({"error": error}, status=status)
     protocol = _ENDPOINTS[request.match_info.route.resource.canonical]
-    reply = _reply(protocol, model, body.count(MARK.encode()), model == "sloppy" and _REASKED in body)
+    # Far fewer tokens than the prompt has words would mean that it had been truncated.
+    input_tokens = INPUT_TOKENS * max(len(body) // (6 * INPUT_TOKENS), 1)
+    reply = _reply(protocol, model, body.count(MARK.encode()), model == "sloppy" and _REASKED in body, input_tokens)
     if asked.stream or request.match_info.get("method") == "streamGenerateContent":
         return await _stream(request, reply.writes, PAUSES[model])
     return web.Response(body=reply.whole, content_type="application/json")
 
 
 @cache
-def _reply(protocol, model, marks, reasked):
+def _reply(protocol, model, marks, reasked, input_tokens):
     if model == "orders":
         pieces = [answers.orders(100_000)]
     elif model == "sloppy":
         pieces = [answers.orders(500) if reasked else '{"orders": "none"}']
     else:
         pieces = answers.words(marks)
-    return REPLIES[protocol](model, pieces)
+    return REPLIES[protocol](model, pieces, input_tokens)
 
 
 async def _stream(request, writes, pause):
