@@ -23,6 +23,7 @@ _THINK_TAGS = {
     "<think>": "</think>",
     "<thought>": "</thought>",
     "<seed:think>": "</seed:think>",
+    "<|channel>thought": "<channel|>",
     "[THINK]": "[/THINK]",
     "◁think▷": "◁/think▷",
 }

@@ -26,6 +26,12 @@ REMEMBERED = [
         "'messages.1' : property 'annotations' is unsupported",
         "dropped messages[].annotations",
     ),
+    (
+        "chat",
+        {"messages": [{"role": "user", "content": [{"type": "text", "text": "Tide?"}] * 2}]},
+        "The model expects a single `text` element per message.",
+        "sent messages[].content as plain text",
+    ),
     ("chat", SYSTEM, "System messages are not allowed", "system message sent as developer"),
     ("gemini", SYSTEM, "Developer instruction is not enabled for models/m", "leading system message sent as user text"),
     ("messages", {"temperature": 0.5}, "`temperature` is deprecated for this model.", "dropped temperature"),

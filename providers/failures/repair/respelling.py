@@ -11,6 +11,7 @@ from providers.failures.repair.statements import listed_words
 from providers.wire.json import Json
 
 _NEEDS_TEXT = words(r"(expected|must be|should be)( type| one of)?:? (a |of type )?(valid )?\W{0,2}str(ing)?\b")
+AS_TEXT = Repair(edits=(Edit("as_text", ("messages", EACH, "content")),))
 _AS_JSON_SCHEMA = {"parameters": "parametersJsonSchema", "responseschema": "responseJsonSchema"}
 _ANY_OBJECT = {"type": "json_schema", "json_schema": {"name": "response", "schema": {"type": "object"}}}
 _NO_PARAMETERS = {"type": "object", "properties": {}}
@@ -19,7 +20,7 @@ _NO_PARAMETERS = {"type": "object", "properties": {}}
 def respellings(field: Field, text: str, body: Json) -> Iterator[Repair]:
     root = field.path[0]
     if root == "messages" and _NEEDS_TEXT.search(text):
-        yield Repair(edits=(Edit("as_text", ("messages", EACH, "content")),))
+        yield AS_TEXT
     elif field.path == ("input", EACH, "id"):
         yield Repair(edits=(Edit.of("drop_id", field),), scope="request")
     elif field.name in _AS_JSON_SCHEMA and "contents" in body:

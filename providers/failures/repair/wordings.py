@@ -7,6 +7,7 @@ from providers.failures.repair.edits import Edit
 from providers.failures.repair.fields import EACH
 from providers.failures.repair.rejection import words
 from providers.failures.repair.repairs import Repair
+from providers.failures.repair.respelling import AS_TEXT
 from providers.failures.wordings import ROLE_ORDER
 
 
@@ -38,6 +39,7 @@ _TABLE: dict[re.Pattern[str], list[Repair]] = {
     words(r"support the outputConfig field|output_config.format: extra inputs"): [Repair("schema_in_prompt", True)],
     words(r"support the strict field"): [Repair(edits=(_NOT_STRICT,))],
     words(ROLE_ORDER): [_AS_SYSTEM, _of_model("merge_messages"), _LATE_AS_USER, _BRIDGE],
+    words(r"\b(single|only one) .?text.? (element|part|block)"): [AS_TEXT],
     words(r"tool call ids? .{0,200}length (of )?9"): [_of_model("tool_ids", "nine")],
     words(r"(tool_calls\[\d+\]\.id|tool_use\.id|tool_use_id|call_id).{0,80}(too long|should match pattern)"): [
         _of_model("tool_ids", "safe")

@@ -61,6 +61,7 @@ MEANINGS = [
     *((text, ("", "", [PORT])) for text in NOTATIONS),
     *((text, ("", text, [])) for text in LEFT_ALONE),
     (f"<think>a <b> c</think>\nSo.\n{TAGGED}\n{TAGGED}\n", ("a <b> c", "So.\n", [PORT, PORT])),
+    ("<|channel>thought\nHm.<channel|>Low.", ("Hm.", "Low.", [])),
     (f" <think></think>\n```json\n{JSON}\n```\n", ("", JSON, [])),
     ('````\n"a ``` b"\n````', ("", '"a ``` b"', [])),
 ]
