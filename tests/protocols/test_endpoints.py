@@ -236,6 +236,15 @@ def test_a_server_that_does_not_stream_still_gives_events(gateway, upstream):
     assert json.loads(last) == {"type": "speech.audio.done"}
 
 
+def test_each_of_several_prompts_needs_its_completion(gateway, upstream):
+    gateway.route(upstream, retries=0)
+    one = {"choices": [CHOICE]}
+    for given, stream in ((Raw(one), False), (Raw(one), True), (events(one, "[DONE]"), True)):
+        answer(upstream, given)
+        assert '"error"' in post(gateway, "completions", prompt=["Dover", "Calais"], stream=stream).text
+        assert '"error"' not in post(gateway, "completions", prompt=["Dover", 13], n=2, stream=stream).text
+
+
 def test_nothing_to_insert_is_a_good_completion(gateway, upstream):
     gateway.route(upstream)
     answer(upstream, Raw({"choices": [CHOICE | {"text": ""}]}))

@@ -32,6 +32,7 @@ class Events:
     unfold: Callable[[Json], Sequence[Json]]  # a whole reply as events, for a server that does not stream
     outputs: Callable[[Json], int] = lambda body: 1  # how many a request asks for
     are_named: bool = False  # each has an `event:` line, and no `[DONE]` follows the last
+    fewest: Callable[[Json], int] = lambda body: 1  # outputs that answer a request, since some servers ignore `n`
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

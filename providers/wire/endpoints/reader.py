@@ -42,13 +42,13 @@ class EndpointReader(ReplyReader):
         super().__init__(protocol, decoder, None)
         self._endpoint, self._meter, self._stated_type = endpoint, meter, media_type
         self._events = endpoint.events if endpoint.wants_events(body) else None
-        self._outputs_left = self._events.outputs(body) if self._events else 0
+        self._wanted, self._fewest = (self._events.outputs(body), self._events.fewest(body)) if self._events else (0, 0)
         # The request itself is freed once a stream has begun.
         self._settings = {name: bool(body.get(name)) for name in ("suffix", "stop")} if self._events else body
         self._is_text = body.get("response_format") in endpoint.text_formats
         self._is_subtitles = self._is_text and body["response_format"] != "text"
-        self._is_audio = self._has_ended_one = self._may_be_empty = False
-        self._stated_size = 0
+        self._is_audio = self._may_be_empty = False
+        self._stated_size = self._ended = 0
         decoder.linger = math.inf  # until the terminal: a broken connection must not pass for the end of audio
 
     @property
@@ -120,8 +120,8 @@ class EndpointReader(ReplyReader):
             for name, data in events:
                 if name == b"error":
                     raise UpstreamError(loads(data) if data.startswith(b"{") else data.decode(errors="replace"))
-                if data == b"[DONE]":  # some servers write one output, however many were asked for
-                    self.decoder.complete, self.decoder.linger = self._has_ended_one, 0
+                if data == b"[DONE]":
+                    self.decoder.complete, self.decoder.linger = self._ended >= self._fewest, 0
                 elif name != b"ping":
                     self._add_event(self._noted(loads(data)), data)
         except UNREADABLE:
@@ -133,10 +133,9 @@ class EndpointReader(ReplyReader):
         decoder.size += progress.size
         decoder.has_content |= progress.size > 0
         self._may_be_empty |= progress.may_be_empty
-        if progress.ends:
-            self._has_ended_one, self._outputs_left = True, self._outputs_left - progress.ends
-            if self._outputs_left <= 0:
-                decoder.complete, decoder.linger = True, 2  # usage may follow
+        self._ended += progress.ends
+        if progress.ends and self._ended >= self._wanted:
+            decoder.complete, decoder.linger = True, 2  # usage may follow
         kind = event.get("type", "") if self._events.are_named else ""
         name = f"event: {kind}\n".encode() if kind and kind.isprintable() else b""
         self._frames.append(({}, b"%bdata: %b\n\n" % (name, data or dumps(event))))
@@ -162,6 +161,8 @@ class EndpointReader(ReplyReader):
             size = self._endpoint.check(reply, self._settings)
             for event in self._events.unfold(reply) if self._events else ():
                 self._add_event(event)
+            if self._fewest > 1 and self._ended < self._fewest:
+                raise BadGeneration("the reply holds too few outputs")
         except UNREADABLE:
             what = "audio" if self._endpoint.gives_audio else "in this endpoint's shape"
             raise BadGeneration(f"the reply is not {what}") from None

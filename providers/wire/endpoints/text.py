@@ -43,6 +43,8 @@ def measure_completion(body: Json) -> Meter:
 
 def check_completion(reply: Json, settings: Json) -> int:
     progress = _read_completion(reply, settings)
+    if 0 < len(reply.get("choices") or ()) < _prompts(settings):
+        raise BadGeneration("the reply does not hold a completion for each prompt")
     if not (progress.size or progress.may_be_empty):
         raise BadGeneration("the completion is empty")
     return progress.size
@@ -60,11 +62,14 @@ def _read_completion(event: Json, settings: Json) -> Progress:
 
 
 def _prompts(body: Json) -> int:
-    prompt = body["prompt"]
-    return 1 if isinstance(prompt, str) or isinstance(prompt[0], int) else len(prompt)
+    """A list that holds a token is one prompt."""
+    prompt = body.get("prompt", "")
+    return 1 if isinstance(prompt, str) or any(isinstance(each, int) for each in prompt) else len(prompt)
 
 
-COMPLETION_EVENTS = Events(_read_completion, lambda reply: [reply], lambda body: _prompts(body) * (body.get("n") or 1))
+COMPLETION_EVENTS = Events(
+    _read_completion, lambda reply: [reply], lambda body: _prompts(body) * (body.get("n") or 1), fewest=_prompts
+)
 
 
 def measure_moderation(body: Json) -> Meter:
