@@ -28,7 +28,7 @@ def upstream():
 def untouched(monkeypatch, upstream):
     """Fails the test if a credential is decrypted, a client is built or a request is sent."""
     touched = []
-    monkeypatch.setattr("providers.models.decrypt", touched.append)
+    monkeypatch.setattr("providers.models.connection.decrypt", touched.append)
     monkeypatch.setattr(sending, "BudgetedTransport", lambda: touched.append("client"))
     yield
     assert not touched

@@ -1,0 +1,47 @@
+"""How a process learns that rows have changed."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+from django.db import models, transaction
+
+_put_off_bumps: ContextVar[set[str] | None] = ContextVar("put_off_bumps", default=None)
+
+
+class Revision(models.Model):
+    """A counter that moves in the same transaction as the rows it stands for. Every process polls it."""
+
+    CONFIG, HOLDS, REPAIRS, WINDOWS = "config", "holds", "repairs", "windows"
+
+    name = models.CharField(max_length=20, primary_key=True)
+    value = models.BigIntegerField(default=0)
+
+    class Meta:
+        default_permissions = ()
+
+    def __str__(self) -> str:
+        return f"{self.name} {self.value}"
+
+    @classmethod
+    def bump(cls, name: str) -> None:
+        if (put_off := _put_off_bumps.get()) is not None:
+            put_off.add(name)
+        elif not cls.objects.filter(name=name).update(value=models.F("value") + 1):
+            cls.objects.get_or_create(name=name)
+            cls.bump(name)
+
+    @classmethod
+    @contextmanager
+    def exclusive_edit(cls) -> Iterator[None]:
+        """A transaction that waits for others of its kind, and moves each counter once however many rows change."""
+        names: set[str] = set()
+        with transaction.atomic():
+            cls.objects.select_for_update().get_or_create(name=cls.CONFIG)
+            token = _put_off_bumps.set(names)
+            try:
+                yield
+            finally:
+                _put_off_bumps.reset(token)
+            for name in sorted(names):
+                cls.bump(name)
