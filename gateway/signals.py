@@ -2,6 +2,7 @@
 
 from django.db.models.signals import post_delete, post_save
 
+import providers.editing.models  # noqa: F401
 from combos.models import Combo, Target
 from gateway.conversations.storage import forget
 from gateway.models import ClientKey, RetiredSecret, StaffToken

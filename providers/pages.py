@@ -13,13 +13,15 @@ from django.urls import URLPattern, path
 from django.utils.html import format_html
 from django.utils.safestring import SafeString
 from django.views.decorators.http import require_http_methods
-from unfold.admin import ModelAdmin
+
+from providers.editing.admin import CarefulAdmin
 
 
-class Page(ModelAdmin):  # type: ignore[misc]
+class Page(CarefulAdmin):
     intro = ""  # what the list is, for someone who has never seen it
     when_empty = ""
     viewer_fields: list[str] = []  # for those who may not edit, to whom form-only fields would show as blanks
+    delete_confirmation_template = "turnout/delete.html"
     list_before_template = "turnout/intro.html"
     list_filter_submit = True
     list_per_page = 50
@@ -117,6 +119,7 @@ def two_lines(first: str, second: str) -> SafeString:
     )
 
 
-def row_button(label: str, url: str) -> SafeString:
+def row_button(label: str, url: str, confirm: str = "") -> SafeString:
     """A button for a list's row. It submits the list's own form, which holds the CSRF token, to another URL."""
-    return format_html('<button type="submit" class="t-button t-small" formaction="{}">{}</button>', url, label)
+    button = '<button type="submit" class="t-button t-small" data-confirm="{}" formaction="{}">{}</button>'
+    return format_html(button, confirm, url, label)

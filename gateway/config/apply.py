@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from contextlib import nullcontext
+from itertools import chain
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,7 @@ from gateway.config.change_set import ChangeSet
 from gateway.config.errors import ConfigError, Fault
 from gateway.config.reading import read_file
 from gateway.config.sections import SECTIONS
+from providers.editing.models import FileEntry
 from providers.models import Revision
 
 _SECRET_KEYS = ("api_key", "credentials", "secret", "secret_sha256", "headers")
@@ -20,11 +22,11 @@ _SHORTEST_HIDDEN = 8  # hiding "1" or "search" wherever it occurs would garble t
 
 def apply_file(path: str | PathLike[str], *, dry_run: bool = False, prune: bool = False) -> list[str]:
     """Applies a config file and returns the lines to print. They hold each generated secret, shown only once."""
-    return apply_config(read_file(Path(path)), dry_run=dry_run, prune=prune)
+    return apply_config(read_file(Path(path)), dry_run=dry_run, prune=prune, path=str(Path(path).absolute()))
 
 
-def apply_config(data: object, *, dry_run: bool = False, prune: bool = False) -> list[str]:
-    """As `apply_file`, for a file that is already parsed."""
+def apply_config(data: object, *, dry_run: bool = False, prune: bool = False, path: str = "") -> list[str]:
+    """As `apply_file`, for a file that is already parsed. The admin tells of a file whose `path` is given."""
     if not isinstance(data, dict):
         found = "is empty. It must be" if data is None else "must be"
         raise ConfigError(f"The file {found} a mapping with any of these keys: {', '.join(SECTIONS)}.")
@@ -37,6 +39,8 @@ def apply_config(data: object, *, dry_run: bool = False, prune: bool = False) ->
             raise _without_secrets(faults, filled)
         if not dry_run:
             change_set.write()
+            if path:
+                FileEntry.record(path, (draft.row for draft in chain(*change_set.drafts.values())))
     return [*_warnings(change_set), *(list(_report(change_set, dry_run)) or ["Nothing to change."])]
 
 

@@ -26,7 +26,7 @@ UNFOLD = {
     "SITE_FAVICONS": [{"rel": "icon", "type": "image/svg+xml", "href": lambda _: static("turnout/icon.svg")}],
     "COLORS": {"primary": _TEAL},
     "STYLES": [lambda _: static("turnout/admin.css")],
-    "SCRIPTS": [lambda _: static("turnout/admin.js")],
+    "SCRIPTS": [lambda _: static("turnout/admin.js"), lambda _: static("turnout/editing.js")],
     "DASHBOARD_CALLBACK": "gateway.admin.dashboard.dashboard",
     "SIDEBAR": {"navigation": "gateway.admin.navigation.navigation"},
 }

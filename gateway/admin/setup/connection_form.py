@@ -6,7 +6,8 @@ from django import forms
 from unfold import widgets
 
 from gateway.admin.setup import sign_in
-from gateway.admin.setup.quirks import QuirksForm, named_lines
+from gateway.admin.setup.quirk_text import named_lines
+from gateway.admin.setup.quirks import QuirksForm
 from providers.catalog import CATALOG
 from providers.models import Connection
 from providers.secrets import WrongSecretKey
@@ -114,6 +115,8 @@ ConnectionForm.declared_fields.update(sign_in.CREDENTIAL_FIELDS, sign_in=sign_in
 def free_name(provider: str) -> str:
     """An unused name for a new connection. Only a provider's first connection is named after it."""
     taken = set(Connection.objects.filter(name__startswith=provider).values_list("name", flat=True))
+    if Connection.objects.filter(provider=provider).exists():
+        taken.add(provider)  # it names the pool, whose traffic a connection of that name would take
     names = (provider, *(f"{provider}-{number}" for number in range(2, len(taken) + 2)))
     return next(name for name in names if name not in taken)
 

@@ -45,6 +45,7 @@ class KeyForm(forms.ModelForm[ClientKey]):
 class ClientKeyPage(Page):
     intro = "Applications present a client key to Turnout, and never see a provider's. Give each its own."
     when_empty = "No client keys yet"
+    sent_twice = "This form was sent twice, and {row} was added once. If you missed its secret, regenerate it."
     form = KeyForm
     fieldsets = [
         (None, {"fields": ["name", "models", "expires_at"]}),
@@ -82,9 +83,16 @@ class ClientKeyPage(Page):
         return self._show(request, key, vars(key)["new_secret"])
 
     def regenerate_view(self, request: HttpRequest, key: ClientKey) -> HttpResponse:
-        secret, key.revoked = key.set_secret(), False
+        if key.revoked and "was_in_use" in request.POST:
+            self.message_user(request, "This key was revoked after you opened it. Nothing was changed.", "warning")
+            return redirect("admin:gateway_clientkey_change", key.pk)
+        was_revoked, secret, key.revoked = key.revoked, key.set_secret(), False
         key.save(update_fields=["secret_hash", "hint", "revoked"])
         self.log_change(request, key, "Regenerated the secret.")
+        if was_revoked:
+            self.report_change(request, key, "This key was revoked. It is back in use, with the new secret only.")
+        if key.expires_at and key.expires_at <= timezone.now():
+            self.message_user(request, "This key has expired. Give it a later expiry, or it stays refused.", "warning")
         return self._show(request, key, secret)
 
     def revoke_view(self, request: HttpRequest, key: ClientKey) -> HttpResponse:

@@ -10,6 +10,7 @@ from django.urls import URLPattern
 from evidence.probes.adoption import MERGE, adoptions, withdraw
 from gateway.admin.setup import quirks
 from gateway.admin.traffic import repairs
+from providers.editing.models import FileEntry
 from providers.models import Limited, ModelProfile
 from providers.pages import Page, clipped
 
@@ -70,6 +71,9 @@ class ModelProfilePage(Page):
         context |= repairs.card_context(request, options.get("obj"))
         context["adoptions"] = adoptions(options["obj"]) if options.get("obj") else {}
         return super().render_change_form(request, context, **options)
+
+    def file_entry(self, row: ModelProfile) -> FileEntry | None:
+        return FileEntry.of(row.connection)  # whose entry lists all of its profiles
 
     def withdraw_view(self, request: HttpRequest, profile: ModelProfile) -> HttpResponse:
         if done := withdraw(profile, request.POST.get("name", MERGE)):

@@ -1,6 +1,6 @@
 """One form field for each quirk, generated from `Quirks`. An empty field inherits."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import msgspec
@@ -8,70 +8,17 @@ from django import forms
 from msgspec import inspect
 from unfold import widgets
 
+from gateway.admin.setup.quirk_text import describe, parse
 from providers.validation import check_quirks
-from providers.wire.json import loads, to_text
 from providers.wire.quirks import Quirks
 
 PREFIX = "quirk_"
-_NOTHING = "none"  # typed to override an inherited value with an empty one
-
-
-def named_lines(text: str) -> Iterator[tuple[str, str]]:
-    """Reads `name: value` lines. An error gives the line's number and not its text, which may be a credential."""
-    for number, line in enumerate(text.splitlines(), 1):
-        name, colon, value = (part.strip() for part in line.partition(":"))
-        if line.strip() and not (name and colon):
-            raise forms.ValidationError(f"Line {number} is not of the form name: value.")
-        if name:
-            yield name, value
-
-
-def describe(value: object) -> str:
-    """A quirk's value as it is typed or chosen."""
-    if isinstance(value, bool):
-        return "on" if value else "off"
-    if isinstance(value, dict):
-        return "\n".join(f"{name}: {text}" for name, item in value.items() for text in _texts(item)) or _NOTHING
-    return (", ".join(value) if isinstance(value, list | tuple) else str(value)) or _NOTHING
-
-
-def _texts(item: object) -> list[str]:
-    """A list's items as text. Phrases get a line each, and what would not read back as itself is written as JSON."""
-    if isinstance(item, tuple):
-        return list(item)
-    return [item if isinstance(item, str) and _json_or_text(item) == item and item.isprintable() else to_text(item)]
-
-
-def _json_or_text(text: str) -> object:
-    try:
-        return loads(text)
-    except (msgspec.DecodeError, RecursionError):
-        return text
 
 
 def inherited(chosen: Mapping[str, Any]) -> dict[str, str]:
     """What an empty field stands for, by field name, given the quirks of the levels below it."""
     values = msgspec.structs.asdict(msgspec.convert(chosen, Quirks))
     return {PREFIX + name: "Inherit: " + describe(value).replace("\n", ", ") for name, value in values.items()}
-
-
-def _parse(kind: inspect.Type, text: str) -> object:
-    given = "" if text == _NOTHING else text
-    match kind:
-        case inspect.BoolType():
-            return text == "on"
-        case inspect.IntType() if text.isdecimal() and len(text) < 10:
-            return int(text)
-        case inspect.VarTupleType():
-            return given.replace(",", " ").split()
-        case inspect.DictType(value_type=inspect.VarTupleType()):
-            phrases: dict[str, list[str]] = {}
-            for name, phrase in named_lines(given):
-                phrases.setdefault(name, []).append(phrase)
-            return phrases
-        case inspect.DictType():
-            return {name: _json_or_text(value) for name, value in named_lines(given)}
-    return given
 
 
 def _field(name: str, quirk: inspect.Metadata) -> forms.Field:
@@ -130,7 +77,7 @@ class QuirksForm(forms.ModelForm[Any]):
 
 
 def _checked(name: str, text: str) -> dict[str, object]:
-    quirk = {name: _parse(_QUIRKS[name].type, text)}
+    quirk = {name: parse(_QUIRKS[name].type, text)}
     check_quirks(quirk)
     return quirk
 

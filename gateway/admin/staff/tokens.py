@@ -18,6 +18,7 @@ from providers.pages import Page, row_button
 class TokenPage(Page):
     intro = "A token lets a script use the management API and /metrics with its user's permissions."
     when_empty = "No API tokens"
+    sent_twice = "This form was sent twice, and made one token, {row}. If you missed its secret, make another."
     fields = ["user"]
     list_display = ["user", "hint", "made", "button"]
     list_display_links = None
@@ -63,7 +64,8 @@ class TokenPage(Page):
 
     @admin.display(description="")
     def button(self, token: StaffToken) -> str:
-        return row_button("Revoke", reverse("admin:gateway_stafftoken_revoke", args=[token.pk]))
+        question = f"Whatever uses the token {token} of {token.user} stops working at once. Go on?"
+        return row_button("Revoke", reverse("admin:gateway_stafftoken_revoke", args=[token.pk]), question)
 
 
 def _manageable_users(request: HttpRequest) -> QuerySet[User]:

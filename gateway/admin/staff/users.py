@@ -6,9 +6,11 @@ from django.contrib import admin
 from django.contrib.admin.models import LogEntry
 from django.contrib.auth.admin import GroupAdmin, UserAdmin
 from django.contrib.auth.models import Group, Permission, User
+from django.core.exceptions import ValidationError
 from django.http import HttpRequest
 from unfold import forms
 
+from gateway.admin.staff.superusers import LAST_SUPERUSER, are_last_superusers
 from gateway.passwords import end_tokens
 from gateway.templatetags.figures import moment
 from providers.pages import Page, ReadOnlyPage, clipped
@@ -27,7 +29,22 @@ class _GrantingPage(Page):
         return field
 
 
+class _UserForm(forms.UserChangeForm):  # type: ignore[misc]
+    def clean(self) -> Any:
+        data = super().clean()
+        for flag in ("is_active", "is_staff", "is_superuser"):
+            if data.get(flag) is False and are_last_superusers([self.instance]):
+                self.add_error(flag, LAST_SUPERUSER)
+        return data
+
+
 class _PasswordForm(forms.AdminPasswordChangeForm):  # type: ignore[misc]
+    def clean(self) -> Any:
+        data = super().clean()
+        if not data["set_usable_password"] and are_last_superusers([self.user]):
+            raise ValidationError(LAST_SUPERUSER)
+        return data
+
     def save(self, commit: bool = True) -> Any:
         end_tokens(self.user)  # Django tells no validator when a password is switched off
         return super().save(commit)
@@ -36,12 +53,17 @@ class _PasswordForm(forms.AdminPasswordChangeForm):  # type: ignore[misc]
 @admin.register(User)
 class UserPage(UserAdmin[User], _GrantingPage):  # type: ignore[misc]
     intro = "People who may log in here. Applications use client keys instead."
-    form = forms.UserChangeForm
+    form = _UserForm
     add_form = forms.UserCreationForm
     change_password_form = _PasswordForm
     add_fieldsets = [(None, {"fields": ["username", "password1", "password2", "is_staff", "groups"]})]
     list_display = ["username", "email", "is_active", "is_staff", "is_superuser", "last_login"]
     list_filter = ()
+    readonly_fields = ["last_login", "date_joined"]
+
+    def get_deleted_objects(self, objs: Any, request: HttpRequest) -> tuple[Any, ...]:
+        *summary, protected = super().get_deleted_objects(objs, request)
+        return *summary, [LAST_SUPERUSER] if are_last_superusers(objs) else protected
 
     def get_changeform_initial_data(self, request: HttpRequest) -> dict[str, Any]:
         return {"is_staff": True}  # without it, a user can do nothing at all

@@ -29,6 +29,7 @@
     for (const name of ["target", "weight"]) {
       [field(row, name).value, field(other, name).value] = [field(other, name).value, field(row, name).value];
     }
+    field(row, "target").dispatchEvent(new Event("input", { bubbles: true }));
     other.querySelector(`[data-move="${step}"]`).focus();
     showHealth();
   });
