@@ -36,6 +36,8 @@ class AsyncAPIView(APIView):
         self.http, self.request_id = request, new_request_id()
         self.request = Request(request, authenticators=self.get_authenticators(), negotiator=_NEGOTIATOR)
         del self.request.parser_context  # it refers back to the request, and would leave all this to the collector
+        # DRF would find these two by itself, but by way of an exception each time.
+        vars(self.request).update(headers=request.headers, node=request.node)
         reply: Reply
         try:
             method = str(request.method).lower()

@@ -76,7 +76,8 @@ class Accounting:
 
     def _entry(self, attempt: RoutedAttempt) -> AttemptRecord:
         failure, upstream = attempt.failure, attempt.call.upstream
-        usage, cost_usd, estimated = charge_for(attempt, self.input_tokens)
+        charge = self._admission.charges.get(attempt) if self._admission else None
+        usage, cost_usd, estimated = charge or charge_for(attempt, self.input_tokens)
         first_token = attempt.seconds_to_first_token
         no_failure = _VALID_EMPTY if attempt.verdict is Verdict.VALID_EMPTY else ""
         return AttemptRecord(

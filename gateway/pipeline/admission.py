@@ -11,7 +11,7 @@ from gateway.limits.demand import Demand
 from gateway.limits.local import Reservation
 from gateway.limits.scopes import Scope, allowances_of
 from gateway.limits.waiting import Place
-from gateway.pipeline.charge import charge_for
+from gateway.pipeline.charge import Charge, charge_for
 from gateway.runtime.ledger import Ledger
 from gateway.runtime.snapshot import Key
 from providers.attempt import Attempt
@@ -23,6 +23,7 @@ class Admission:
 
     def __init__(self, ledger: Ledger, key: Key, record: RequestRecord, demand: Demand) -> None:
         self._ledger, self._key, self._record, self._demand = ledger, key, record, demand
+        self.charges: dict[Attempt, Charge] = {}  # of the attempts whose reservation was released
         self._reservation: Reservation | None = None
         self._place: Place | None = None
         self._is_counted = False  # a request counts once against its key, however many attempts it makes
@@ -50,7 +51,7 @@ class Admission:
         if (reservation := self._reservation) is None:
             return
         self._reservation = None
-        usage, usd, _ = charge_for(attempt, self._demand.input_tokens)
+        usage, usd, _ = self.charges[attempt] = charge_for(attempt, self._demand.input_tokens)
         for ask in reservation.asks:
             if usd and ask.usd is not None:
                 self._unlogged.append(unlogged := (ask.allowance.scope, hour_of(self._record)[:10], usd))

@@ -1,7 +1,7 @@
 """What an inference view returns: a status, headers and a body."""
 
 import math
-import os
+import random
 import string
 from dataclasses import dataclass
 from urllib.parse import quote
@@ -62,4 +62,4 @@ def header(name: str, value: str) -> tuple[bytes, bytes]:
 
 
 def new_request_id() -> str:
-    return f"req_{os.urandom(12).hex()}"
+    return f"req_{random.randbytes(12).hex()}"  # it is no secret, and `secrets` would make a system call

@@ -10,7 +10,6 @@ from collections.abc import Callable, Mapping
 from contextlib import aclosing, suppress
 from datetime import datetime
 from urllib.parse import urlencode
-from xml.etree import ElementTree
 
 import httpx
 import msgspec
@@ -89,6 +88,8 @@ class RoleGrant(Grant):
         self.identity = self._url, keys.access_key_id, keys.role_arn
 
     async def fetch(self, last: Token | None) -> Token:
+        from xml.etree import ElementTree
+
         keys = self._keys
         form = {"Action": "AssumeRole", "Version": "2011-06-15", "RoleSessionName": "turnout"}
         form |= {"RoleArn": keys.role_arn, "ExternalId": keys.external_id}

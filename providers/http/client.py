@@ -12,6 +12,7 @@ from typing import cast
 import httpx
 
 from providers.http.body import Body, Take
+from providers.http.headers import headers_of
 
 
 def build_request(url: httpx.URL, headers: Mapping[str, str], body: bytes | None) -> httpx.Request:
@@ -20,7 +21,7 @@ def build_request(url: httpx.URL, headers: Mapping[str, str], body: bytes | None
     if body is None:
         return httpx.Request("GET", url, headers=fields)
     fields.append((b"content-length", b"%d" % len(body)))
-    return httpx.Request("POST", url, headers=fields, stream=httpx.ByteStream(body))
+    return httpx.Request("POST", url, headers=headers_of(fields), stream=httpx.ByteStream(body))
 
 
 async def send(transport: httpx.AsyncBaseTransport, request: httpx.Request, auth: httpx.Auth | None) -> httpx.Response:

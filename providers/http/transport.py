@@ -18,6 +18,7 @@ from yarl import URL
 
 from providers.http.body import Body, Handler
 from providers.http.demo import DemoTransport
+from providers.http.headers import headers_of
 
 CONNECT_SECONDS = 10
 # Servers commonly close an idle connection after 5 s, and a request sent just then is lost.
@@ -89,7 +90,7 @@ async def _send(
         request.method, url, headers=headers, data=body or None, proxy=proxy, allow_redirects=False
     )
     # aiohttp inflates the body, so httpx must not.
-    fields = [field for field in response.raw_headers if field[0].lower() != b"content-encoding"]
+    fields = headers_of(response.raw_headers, omit=b"content-encoding")
     return httpx.Response(response.status, headers=fields, stream=Body(response, loop))
 
 

@@ -87,4 +87,7 @@ def present(**fields: Any) -> Json:
 
 
 def without(value: Json, *names: str) -> Json:
-    return {name: item for name, item in value.items() if name not in names}
+    rest = value.copy()
+    for name in names:
+        rest.pop(name, None)
+    return rest

@@ -90,6 +90,10 @@ class Mender:
         """Whether a whole reply is only text, and so plainly valid that its events can go straight to the decoder."""
         return False
 
+    def as_one_event(self, body: Json) -> Json | None:
+        """One event that tells the decoder all of a reply that `is_plain`, if the protocol has such an event."""
+        return None
+
     def mend(self, payload: Json) -> None:
         self.emit(payload)
 

@@ -2,7 +2,7 @@
 
 import pickle
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from json import JSONDecodeError
 from typing import Any
 
@@ -44,13 +44,14 @@ class ReplyReader:
         self._loose: LooseJson | None = None
         self._whole = bytearray()
         self._frames: list[Frame] = []
+        self._plain: Json | None = None  # a whole reply, which is unfolded only if its frames are asked for
         self._packed: deque[bytes] = deque()  # batches of frames, which come before `_frames`
         self._held = self._held_in_packs = self._packed_bytes = 0
 
     @property
     def frames(self) -> list[Frame]:
         """The frames that have not been taken."""
-        if self._packed:
+        if self._packed or self._plain:
             self._frames = [frame for batch in self.take_batches() for frame in batch]
         return self._frames
 
@@ -97,6 +98,9 @@ class ReplyReader:
 
     def take_batches(self) -> Iterator[list[Frame]]:
         """Takes all the frames, unpacking only one batch at a time."""
+        if plain := self._plain:
+            self._plain = None
+            yield [(payload, None) for payload in self._protocol.unfold(plain)]
         while self._packed:
             yield pickle.loads(self._packed.popleft())
         rest, self._frames = self._frames, []
@@ -209,20 +213,30 @@ class ReplyReader:
                 and not whole.get("error")
             ):
                 whole, is_intact = whole["data"], False  # some hosts put every reply in an envelope
-            feed = self.decoder.feed if self._is_plain(whole) else self.mender.feed
-            # Gemini without alt=sse streams one JSON array.
-            for body in whole if isinstance(whole, list) else (whole,):
-                for payload in self._protocol.unfold(body):
-                    mended = feed(payload)
-                    is_intact &= mended is None
-                    if not self._translator:
-                        self._frames += [(payload, None)] if mended is None else [(one, None) for one in mended]
+            if not self._is_plain(whole):
+                is_intact &= self._unfold(whole, self.mender.feed)
+            elif not self._translator and (event := self.mender.as_one_event(whole)):
+                self.decoder.feed(event)
+                self._plain = whole
+            else:
+                self._unfold(whole, self.decoder.feed)
             self._add(held := self.mender.done())
         except UNREADABLE as error:
             raise Garbled(f"the reply cannot be read ({_cause(error)})") from error
         if is_intact and not held and not self._translator and isinstance(whole, dict):
             self.body = bytes(self._whole)
         return None
+
+    def _unfold(self, whole: Any, feed: Callable[[Json], list[Json] | None]) -> bool:
+        """Reads a whole reply as its events, and returns whether none of them needed mending."""
+        is_intact = True
+        # Gemini without alt=sse streams one JSON array.
+        for body in whole if isinstance(whole, list) else (whole,):
+            for payload in self._protocol.unfold(body):
+                mended = feed(payload)
+                is_intact &= mended is None
+                self._add([payload] if mended is None else mended)
+        return is_intact
 
 
 def _cause(error: Exception) -> str:

@@ -5,6 +5,7 @@ import httpx
 import pytest
 
 from providers.http import client
+from providers.http.headers import headers_of
 from providers.http.transport import ProviderTransport
 from tests.support.gateway import UPSTREAM_KEY, Gateway
 from tests.support.upstream import Error
@@ -75,3 +76,11 @@ def test_bytes_that_were_buffered_at_a_cut_are_read_before_the_error():
                 await anext(response.stream)
 
     asyncio.run(read())
+
+
+def test_headers_made_from_bytes_are_as_httpx_would_make_them():
+    """This rests on httpx's private `Headers._list`."""
+    fields = [(b"X-Tide", b"low"), (b"Content-Encoding", b"gzip"), (b"x-tide", b"\xc3\xa9bb")]
+    made = httpx.Response(200, headers=headers_of(fields, omit=b"content-encoding")).headers
+    assert made.raw == [fields[0], fields[2]]
+    assert dict(made) == {"x-tide": "low, ébb"}

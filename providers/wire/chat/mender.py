@@ -77,6 +77,10 @@ class ChatMender(Mender):
             and is_unmarked(message["content"], self.asked.text_tools)
         )
 
+    def as_one_event(self, body: Json) -> Json:
+        (choice,) = body["choices"]
+        return body | {"choices": [choice | {"delta": choice["message"]}]}
+
     def mend(self, payload: Json) -> None:
         choices = payload.get("choices")
         if payload.get("error") or (not choices and is_flat_error(payload)):
