@@ -1,6 +1,8 @@
-"""The type of inline media, as its first bytes show it. Providers refuse media that is labelled as another type."""
+"""The type of media, as its first bytes or its URL show it. Providers refuse media labelled as another type."""
 
 import binascii
+import mimetypes
+import posixpath
 import re
 
 _SIGNATURES = {
@@ -23,6 +25,11 @@ _ALIASES = {
     "audio/wave": "audio/wav",
     "image/heif": "image/heic",
 }
+_BY_SUFFIX = mimetypes.types_map | {".webp": "image/webp", ".wav": "audio/wav"}
+
+
+def type_by_suffix(url: str) -> str | None:
+    return _BY_SUFFIX.get(posixpath.splitext(url.partition("#")[0].partition("?")[0])[1].lower())
 
 
 def true_type(label: str, data: str, adjusted: list[str]) -> str:

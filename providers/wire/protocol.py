@@ -228,6 +228,7 @@ class Protocol:
     # Generation.
     write_request: Callable[[Conversation, Destination], Json]  # from a lowered conversation
     carries: Callable[[Media], bool]
+    has_cloud_identity: bool = False  # the provider could read the operator's buckets: see `buckets`
     tool_rules: ToolRules
     has_late_system: bool
     mender: Callable[[Decoder, Asked], Mender] = Mender

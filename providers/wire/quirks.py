@@ -108,6 +108,13 @@ class Quirks(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         tuple[Literal["image", "audio", "video", "document", "tools"], ...],
         Meta(description="Content that the model cannot take. A request that has any goes to another target."),
     ] = ()
+    allowed_buckets: Annotated[
+        tuple[Annotated[str, Meta(pattern=r"^(gs|s3)://[\w.-]+(/[^*]*)?$")], ...],
+        Meta(
+            description="Bedrock and Vertex: the buckets or folders, such as gs://acme/shared, in which any client "
+            "may have the model read media."
+        ),
+    ] = ()
     drop_fields: Annotated[
         tuple[str, ...],
         Meta(description="Request fields that the target rejects, such as seed or generationConfig.topK."),

@@ -6,6 +6,7 @@ from functools import cached_property
 
 from msgspec import structs
 
+from providers.wire import buckets
 from providers.wire.conversation import Conversation, Text
 from providers.wire.errors import InvalidRequest, Problem, Unsupported
 from providers.wire.json import Json, without
@@ -85,10 +86,23 @@ class Request:
         except Problem as problem:
             return problem.with_traceback(None)
 
+    @cached_property
+    def _forwarded_bucket_urls(self) -> list[str]:
+        return buckets.bucket_urls(buckets.urls_in(self.body))
+
+    def _bucket_urls(self, forwarded: bool) -> list[str]:
+        if forwarded:
+            return self._forwarded_bucket_urls
+        neutral = self._neutral
+        return [] if isinstance(neutral, Problem) else buckets.bucket_urls(media.url for media in neutral.media())
+
     def obstacle(self, protocol: Protocol, quirks: Quirks) -> Problem | None:
         """Why an upstream of this protocol and these quirks cannot take the request."""
         forwarded, excluded = protocol.name == self.protocol.name, quirks.unsupported_content
-        if forwarded and not excluded:
+        in_buckets = self._bucket_urls(forwarded) if protocol.has_cloud_identity else ()
+        if in_buckets and not all(buckets.is_allowed(url, quirks.allowed_buckets) for url in in_buckets):
+            return Unsupported("media is in a bucket that the target's `allowed_buckets` does not list")
+        if forwarded and not excluded and not in_buckets:
             return None
         if "tools" in excluded and self.body.get("tools"):
             return Unsupported("the model takes no tools")
@@ -102,7 +116,7 @@ class Request:
         for media in conversation.media():
             if media.kind in excluded:
                 return Unsupported(f"the model takes no {media.kind}")
-            if not (forwarded or protocol.carries(media) or is_text_document(media)):
+            if not ((forwarded and not in_buckets) or protocol.carries(media) or is_text_document(media)):
                 return Unsupported(f"the {protocol.name} protocol cannot carry {media.describe()}")
         return None
 

@@ -87,7 +87,7 @@ def test_tokens_are_counted(gateway, vertex, model):
 @pytest.mark.parametrize(
     ("model", "calls", "method"),
     [
-        ("text-embedding-005", 2, "predict"),
+        ("text-embedding-005", 3, "predict"),
         ("gemini-embedding-001", 21, "predict"),
         ("gemini-embedding-2", 21, "embedContent"),
     ],

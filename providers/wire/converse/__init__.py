@@ -12,6 +12,7 @@ CONVERSE = Protocol(
     path_pattern=r"model/.+/converse(?:-stream)?",
     framer=EventStreamFramer,
     write_request=request_out.write_request,
+    has_cloud_identity=True,
     carries=blocks_out.carries,
     tool_rules=request_out.TOOL_RULES,
     has_late_system=False,

@@ -9,6 +9,7 @@ from collections.abc import Iterable
 from providers.wire.conversation import Media, Part, Reasoning, Text, ToolCall, ToolResult
 from providers.wire.json import Json, present
 from providers.wire.lowering import NOTHING_SAID, split_media
+from providers.wire.media_types import type_by_suffix
 from providers.wire.messages.blocks_out import call_input, marked
 from providers.wire.protocol import Destination
 
@@ -36,8 +37,12 @@ _NOT_IN_A_NAME = re.compile(r"[^A-Za-z0-9()\[\]-]+")
 
 
 def carries(media: Media) -> bool:
-    """Bedrock fetches no URL but S3's, and that would let any client read what the operator's account can."""
-    return media.data is not None and media.media_type in _FORMATS
+    """Bedrock fetches no URL but S3's, and must be told the format."""
+    return (media.url is None or media.url.startswith("s3://")) and _format(media) is not None
+
+
+def _format(media: Media) -> str | None:
+    return _FORMATS.get(media.media_type or type_by_suffix(media.url or "") or "")
 
 
 class BlockWriter:
@@ -84,7 +89,8 @@ class BlockWriter:
         if media.detail not in (None, "auto"):
             self._destination.note("dropped image detail")
         name = self._document_name(media.name) if media.kind == "document" else None
-        return {media.kind: present(format=_FORMATS[media.media_type or ""], name=name, source={"bytes": media.data})}
+        source = {"bytes": media.data} if media.url is None else {"s3Location": {"uri": media.url}}
+        return {media.kind: present(format=_format(media), name=name, source=source)}
 
     def _document_name(self, given: str | None) -> str:
         """Bedrock demands a name, of few kinds of character, that no other document in the request has."""

@@ -1,7 +1,5 @@
 """Media parts, both ways."""
 
-import mimetypes
-import posixpath
 import re
 
 from providers.wire.conversation import Media, kind_of
@@ -9,10 +7,10 @@ from providers.wire.errors import Unsupported
 from providers.wire.gemini.spelling import Fields, read
 from providers.wire.json import Json
 from providers.wire.lowering import is_text_document
+from providers.wire.media_types import type_by_suffix
 
 _PUBLIC_URL = re.compile(r"https?://(?!generativelanguage\.googleapis\.com/)", re.IGNORECASE)
 _YOUTUBE = re.compile(r"https?://(\w+\.)?(youtube\.com|youtu\.be)/", re.IGNORECASE)
-_BY_SUFFIX = mimetypes.types_map | {".webp": "image/webp", ".wav": "audio/wav"}
 _USUAL_TYPES = {"image": "image/jpeg", "audio": "audio/mpeg", "video": "video/mp4", "document": "application/pdf"}
 
 
@@ -60,6 +58,4 @@ def write_media(media: Media) -> Json:
 
 
 def _type_by_url(url: str) -> str | None:
-    if _YOUTUBE.match(url):
-        return _USUAL_TYPES["video"]
-    return _BY_SUFFIX.get(posixpath.splitext(url.partition("#")[0].partition("?")[0])[1].lower())
+    return _USUAL_TYPES["video"] if _YOUTUBE.match(url) else type_by_suffix(url)

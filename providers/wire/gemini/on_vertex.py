@@ -65,8 +65,9 @@ VERTEX_GEMINI = variant(
     GEMINI,
     _patch,
     path=_path,
+    has_cloud_identity=True,
     token_count=TokenCount(_count_request, "totalTokens"),
     embeddings=_embeddings,
-    max_embedding_inputs=20,  # it takes 250, but no more than 20,000 tokens in all
+    max_embedding_inputs=9,  # a text may have 2,048 tokens, and a call only 20,000
     **vertex.MODEL_LIST,
 )

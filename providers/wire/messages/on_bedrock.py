@@ -53,6 +53,7 @@ BEDROCK_MESSAGES = variant(
     headers={},
     forwarded_headers=("anthropic-beta",),
     framer=ChunkFramer,
+    has_cloud_identity=True,
     carries=lambda media: media.url is None and MESSAGES.carries(media),
     models_path=bedrock.FOUNDATION_MODELS,
     further_models_paths=bedrock.INFERENCE_PROFILES,

@@ -37,6 +37,7 @@ VERTEX_MESSAGES = variant(
     _patch,
     path=_path,
     headers={},
+    has_cloud_identity=True,
     carries=lambda media: media.url is None and MESSAGES.carries(media),
     token_count=TokenCount(_count_request, "input_tokens"),
     **vertex.MODEL_LIST,
