@@ -158,9 +158,23 @@ def test_a_clouds_settings_are_carried(convert, settings, params, expected):
     assert entry == {"provider": entry["provider"]} | expected
 
 
-def test_the_servers_identity_is_carried_from_a_machine_that_does_not_allow_it(convert):
-    with pytest.raises(ConfigError, match="TURNOUT_CLOUD_IDENTITY=1"):
-        convert({"model_list": [model("x", "bedrock/m", aws_region_name="us-east-1")]})
+def test_keyless_cloud_deployments_apply_where_the_servers_identity_is_not_allowed(convert):
+    arn = "bedrock/arn:aws:bedrock:eu-west-3:111122223333:application-inference-profile/abc"
+    models = [model("x", "bedrock/m"), model("y", arn), model("z", "vertex_ai/m", vertex_project="acme")]
+    imported = convert({"model_list": models})
+    assert list(imported.connections.values()) == [
+        {"provider": "bedrock", "region": "us-west-2"},
+        {"provider": "bedrock", "region": "eu-west-3"},
+        {"provider": "vertex", "project": "acme", "region": "us-central1"},
+    ]
+    assert str(imported.notes).count("TURNOUT_CLOUD_IDENTITY=1") == 3
+
+
+def test_the_servers_identity_is_carried_with_a_region_that_a_variable_gives(convert, settings):
+    settings.CLOUD_IDENTITY = True
+    params = {"vertex_project": "os.environ/PROJECT", "vertex_location": "os.environ/REGION"}
+    imported = convert({"model_list": [model("x", "vertex_ai/m", **params)]}, PROJECT="acme", REGION="eu")
+    assert imported.connections["vertex-1"]["credentials"] == "environment"
 
 
 def test_limits_prices_and_sizes_go_on_the_model(convert):

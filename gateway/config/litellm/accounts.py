@@ -3,6 +3,8 @@
 import re
 from typing import Any
 
+from django.conf import settings
+
 from gateway.config.litellm.source import Settings
 from providers.auth.credentials import ENVIRONMENT
 from providers.catalog import CATALOG, CHAT, RESPONSES
@@ -64,7 +66,8 @@ def read_account(params: Settings, info: Settings) -> tuple[Entry, str]:
     prefix, model = _split_model(params)
     provider = _PROVIDERS.get(prefix, prefix)
     if provider == "bedrock":
-        entry, model = _bedrock(params), params.known_text("model_id") or _BEDROCK_ROUTE.sub("", model)
+        model = params.known_text("model_id") or _BEDROCK_ROUTE.sub("", model)
+        entry = _bedrock(params, model)
     elif provider == "vertex":
         entry = _vertex(params, model)
     elif provider == "azure-openai":
@@ -146,10 +149,10 @@ def _azure(params: Settings, prefix: str, model: str) -> Entry:
     return entry
 
 
-def _bedrock(params: Settings) -> Entry:
+def _bedrock(params: Settings, model: str) -> Entry:
     entry: Entry = {
         "provider": "bedrock",
-        "region": _setting(params, "aws_region_name", "AWS_REGION_NAME", "AWS_REGION"),
+        "region": _aws_region(params, model),
         "base_url": params.text("aws_bedrock_runtime_endpoint") or params.text("api_base"),
     }
     names_keys = "aws_access_key_id" in params.values
@@ -171,12 +174,22 @@ def _bedrock(params: Settings) -> Entry:
     return entry | {"credentials": _given(credentials)}
 
 
+def _aws_region(params: Settings, model: str) -> str:
+    in_arn = re.match(r"arn:[a-z-]+:bedrock:([a-z0-9-]+):", model)
+    region = params.text("aws_region_name") or (in_arn and in_arn[1])
+    if region := region or params.variable("AWS_REGION_NAME", "AWS_REGION", "AWS_DEFAULT_REGION"):
+        return region
+    params.note("aws_region_name", "None is given, so it is us-west-2, which is LiteLLM's last resort. Check it.")
+    return "us-west-2"
+
+
 def _vertex(params: Settings, model: str) -> Entry:
     if "/" in model:
         raise Unsupported("On Vertex, Turnout calls only Google's and Anthropic's models.")
     entry: Entry = {
         "provider": "vertex",
-        "project": params.text("vertex_ai_project") or _setting(params, "vertex_project", "VERTEXAI_PROJECT"),
+        "project": params.text("vertex_ai_project")
+        or _setting(params, "vertex_project", "VERTEXAI_PROJECT", "GOOGLE_CLOUD_PROJECT"),
         "region": params.text("vertex_location")
         or params.text("vertex_ai_location")
         or params.variable("VERTEXAI_LOCATION")
@@ -200,8 +213,16 @@ def _is_own_host(entry: Entry, cloud: Cloud) -> bool:
 
 
 def _servers_identity(params: Settings) -> Entry:
-    params.note(None, "It has no credentials, so it uses the server's own. That needs TURNOUT_CLOUD_IDENTITY=1.")
-    return {"credentials": ENVIRONMENT}
+    """LiteLLM signs in as the server when it has no credentials. Here the server must allow that."""
+    if settings.CLOUD_IDENTITY:
+        params.note(None, "It has no credentials, so it uses the server's own. That needs TURNOUT_CLOUD_IDENTITY=1.")
+        return {"credentials": ENVIRONMENT}
+    params.note(
+        None,
+        "It has no credentials, and will not answer until you give its connection some. To use the server's own "
+        "identity, as LiteLLM did, set TURNOUT_CLOUD_IDENTITY=1 here and on the server, and import again.",
+    )
+    return {}
 
 
 def _headers(params: Settings) -> dict[str, str]:

@@ -9,7 +9,6 @@ from gateway.config import variables
 from gateway.config.litellm.accounts import Entry, Unsupported, read_account
 from gateway.config.litellm.source import Settings
 from gateway.config.serializers import ConnectionSerializer
-from providers.auth.credentials import ENVIRONMENT
 from providers.catalog import CATALOG
 from providers.models import Connection
 from providers.rules import quoted
@@ -147,8 +146,6 @@ def _facts(params: Settings, info: Settings) -> Entry:
 def _check(account: Entry, profile: Entry) -> None:
     """Applies the config file's own rules, except to a value that a variable will give."""
     entry = {"name": "imported", **account, "models": {"model": profile}}
-    if entry.get("credentials") == ENVIRONMENT:  # whether that is allowed is up to the server that applies the file
-        del entry["credentials"]
     if not variables.is_well_formed(json.dumps(entry)):
         raise Unsupported("A variable in it is not written as ${NAME}.")
     faults = [
