@@ -5,7 +5,8 @@ Everything that reports on a request reads this, and nothing else assumes that t
 
 import asyncio
 import enum
-from dataclasses import dataclass, field
+
+import msgspec
 
 from combos.plan import Candidate, Plan
 from providers.attempt import Attempt
@@ -32,14 +33,13 @@ class RoutedAttempt(Attempt):
         self.why, self.repair = why, repair
 
 
-@dataclass
-class Outcome:
+class Outcome(msgspec.Struct):
     """One request's attempts and skipped targets. It is filled in as they happen, so it survives a cancellation."""
 
-    plan: Plan = field(default_factory=Plan)
-    attempts: list[RoutedAttempt] = field(default_factory=list)  # in the order in which they began
+    plan: Plan = msgspec.field(default_factory=Plan)
+    attempts: list[RoutedAttempt] = []  # in the order in which they began
     winner: Attempt | None = None  # its reply went to the client, even if it then broke off
-    passed_over: dict[str, str] = field(default_factory=dict)  # why a planned target was not called in its turn
+    passed_over: dict[str, str] = {}  # why a planned target was not called in its turn
 
     @property
     def reported(self) -> Attempt | None:

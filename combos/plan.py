@@ -3,7 +3,8 @@
 import hashlib
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, field
+
+import msgspec
 
 from combos.models import Combo
 from combos.reliability import Record
@@ -22,8 +23,7 @@ Strategy = Combo.Strategy
 HoldOn = Callable[[Upstream, str], Hold | None]
 
 
-@dataclass
-class Need:
+class Need(msgspec.Struct):
     """What planning knows of a request."""
 
     obstacle: Callable[[Upstream], Problem | None] = lambda upstream: None
@@ -36,8 +36,7 @@ class Need:
     kind: str = ""  # of request, as far as a target may be good at one and bad at another
 
 
-@dataclass(eq=False)
-class Candidate:
+class Candidate(msgspec.Struct, eq=False):
     upstream: Upstream
     reason: str = ""  # for its place, in words
     hold: Hold | None = None
@@ -45,16 +44,14 @@ class Candidate:
     rotations: tuple[str, ...] = ()  # the round-robin combos whose turn it takes
 
 
-@dataclass
-class Plan:
-    candidates: list[Candidate] = field(default_factory=list)  # in the order in which to try them
-    left_out: dict[str, Problem] = field(default_factory=dict)
-    preferred: list[Candidate] = field(default_factory=list)  # before held and too small ones were moved back
+class Plan(msgspec.Struct):
+    candidates: list[Candidate] = []  # in the order in which to try them
+    left_out: dict[str, Problem] = {}
+    preferred: list[Candidate] = []  # before held and too small ones were moved back
     judged_as: str | None = None  # the kind of request to count its attempts under, if reliability set the order
 
 
-@dataclass
-class _Group:
+class _Group(msgspec.Struct):
     """A member, and its candidates in their own order."""
 
     member: Member

@@ -1,8 +1,9 @@
 """What follows a failed attempt, and what the client is told when nothing does. Pure."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from operator import attrgetter
+
+import msgspec
 
 from combos.checks.tool_calls import BadCall
 from combos.models import Combo
@@ -19,8 +20,7 @@ _PRECEDENCE = {Blame.CONTEXT: 0, Blame.REQUEST: 1, Blame.EMPTY: 2, Blame.RATE_LI
 _MAX_CAUSES = 10
 
 
-@dataclass
-class RetryState:
+class RetryState(msgspec.Struct):
     """The retries and waits that one request has spent on one target."""
 
     retries: int = 0

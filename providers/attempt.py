@@ -9,6 +9,7 @@ from dataclasses import replace
 from typing import Protocol
 
 import httpx
+from msgspec import structs
 
 from providers.auth.tokens import NoToken
 from providers.buffers import Lease
@@ -97,7 +98,7 @@ class Attempt:
         while self.call.later_bodies and self.failure is None:
             first = self.call.body
             self.call.body, *self.call.later_bodies = self.call.later_bodies
-            left = replace(timeouts, whole=timeouts.whole - (time.monotonic() - self.started))
+            left = structs.replace(timeouts, whole=timeouts.whole - (time.monotonic() - self.started))
             await self._call_upstream(transport, left, relay)
             self.call.body = first  # with which a repair compares its own
         for check in checks:

@@ -1,7 +1,8 @@
 """An attempt's time limits, and the deadline that follows from them as its reply arrives."""
 
 import math
-from dataclasses import dataclass
+
+import msgspec
 
 from providers.http.deadline import Deadline
 from providers.wire.reader import ReplyReader
@@ -9,8 +10,7 @@ from providers.wire.reader import ReplyReader
 AFTER_TERMINAL_SECONDS = 5
 
 
-@dataclass(frozen=True)
-class Timeouts:
+class Timeouts(msgspec.Struct, frozen=True):
     """An attempt's time limits, in seconds. `whole` bounds it from start to end."""
 
     whole: float = math.inf

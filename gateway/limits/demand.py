@@ -1,7 +1,8 @@
 """Estimates the tokens and money to reserve for an attempt before it is sent."""
 
-from dataclasses import dataclass
 from typing import NamedTuple
+
+import msgspec
 
 from gateway.limits.scopes import Allowance
 from providers.call import Call
@@ -30,8 +31,7 @@ class Ask(NamedTuple):
     requests: int = 1  # none for a further attempt of a request that the scope has counted
 
 
-@dataclass(slots=True)
-class Demand:
+class Demand(msgspec.Struct):
     """What a request is likely to use."""
 
     input_tokens: int  # an estimate

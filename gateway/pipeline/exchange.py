@@ -3,7 +3,9 @@
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable, Hashable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
+
+import msgspec
 
 from combos.checks.tool_calls import ToolCallCheck
 from combos.checks.truncation import TruncationCheck
@@ -46,8 +48,7 @@ Obstacle = Callable[[Upstream], Problem | None]
 logger = logging.getLogger(__name__)
 
 
-@dataclass
-class Incoming:
+class Incoming(msgspec.Struct):
     """A request's body, parsed as JSON and not yet read as any protocol."""
 
     model: str

@@ -38,7 +38,7 @@ class Stream:
     _escaped = staticmethod(escape_line_breaks)
 
     def __init__(self, sink: Sink, writer: StreamWriter, outcome: Outcome, request_id: str) -> None:
-        self.writer = writer
+        self.writer, self.is_clear = writer, sink.is_clear
         self._sink, self._outcome, self._request_id = sink, outcome, request_id
         self._loop = asyncio.get_running_loop()
         self._interval: float = settings.KEEPALIVE_SECONDS
@@ -50,9 +50,6 @@ class Stream:
 
     async def send(self, frames: list[Frame]) -> None:
         await self._write(self.writer.write(frames))
-
-    def is_clear(self) -> bool:
-        return self._sink.is_clear()
 
     def send_now(self, frames: list[Frame]) -> None:
         self._last_write = self._loop.time()

@@ -8,8 +8,10 @@ with no answer in between, their lockouts become one hold for every key.
 import re
 from collections import defaultdict
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from typing import NamedTuple
+
+import msgspec
 
 from providers.clock import Clock
 from providers.failures.classify import names_model
@@ -46,15 +48,14 @@ _OF_A_MODEL = re.compile(r"\b(model|deployment)\b", re.IGNORECASE)
 _NO_HOLDS: dict[str, Hold] = {}
 
 
-@dataclass
-class Observation:
+class Observation(msgspec.Struct):
     """What health tracks of one attempt while it runs."""
 
     upstream: Upstream
     key: str
     started: float
-    trials: list[HoldKey] = field(default_factory=list)
-    cleared: dict[HoldKey, Hold] = field(default_factory=dict)  # at its first content, so a break after that relapses
+    trials: list[HoldKey] = []
+    cleared: dict[HoldKey, Hold] = {}  # at its first content, so a break after that relapses
 
 
 class Health:

@@ -55,7 +55,8 @@ class Body(httpx.AsyncByteStream):
                 return True
             if (chunk := await self._read()) and not take(chunk):
                 return True
-        await self._read()  # raises if the end was a failure
+        if self._content.exception():
+            await self._read()  # which raises it
         return False
 
     async def aclose(self) -> None:
