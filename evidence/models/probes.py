@@ -207,3 +207,19 @@ class ProbeResult(models.Model):
     @property
     def finding(self) -> str:
         return f"{self.outcome} ({self.context_window:,} tokens)" if self.context_window else self.outcome
+
+
+class LastAdoption(models.Model):
+    """The finding last adopted for a model and scenario. It outlives the override, so that a withdrawal is known."""
+
+    connection = models.ForeignKey("providers.Connection", models.CASCADE, related_name="+")
+    model = models.CharField(max_length=200)
+    scenario = models.CharField(max_length=30)
+    value = models.PositiveIntegerField()
+
+    class Meta:
+        default_permissions = ()
+        constraints = [models.UniqueConstraint(fields=["connection", "model", "scenario"], name="one_last_adoption")]
+
+    def __str__(self) -> str:
+        return f"{self.model} {self.scenario}"

@@ -1,8 +1,12 @@
 """The only way in which evidence changes routing. Each function returns sentences that say what it did."""
 
+from copy import copy
+from dataclasses import replace
+from typing import Any
+
 from django.db import transaction
 
-from evidence.models import ProbeKind, ProbeResult, ProbeRun
+from evidence.models import LastAdoption, ProbeKind, ProbeResult, ProbeRun
 from evidence.probes.capabilities import findings as capabilities
 from evidence.probes.merge import findings as merge
 from evidence.probes.merge.readings import evidence_in
@@ -36,15 +40,20 @@ def adopt(row: ProbeResult) -> tuple[ModelProfile, str]:
 
 @transaction.atomic
 def adopt_confirmed(run: ProbeRun) -> list[str]:
-    """Adopts each finding of a run that the run before it made too. It never lifts a limit that it did not adopt."""
+    """Adopts each finding of a run that the run before it made too, unless the operator has decided otherwise."""
     done = []
     for target in capabilities.findings(run):
         for each in target.scenarios.values():
             if not (each.settings and each.standing is each.latest and each.is_confirmed and each.adoptable):
                 continue
-            if each.adopted_run or each.in_force is None or (each.value or 0) < each.in_force:
-                _adopt_capability(each.settings.connection, each)
-                done.append(f"{target.target}: adopted automatically: {each.proposal}.")
+            limit, value, in_force = _limit_without_adoptions(each), each.value or 0, each.in_force or 0
+            if limit is None or value <= max(limit, in_force):
+                if not _was_withdrawn(each):
+                    _adopt_capability(each.settings.connection, each)
+                    done.append(f"{target.target}: adopted automatically: {each.proposal}.")
+            elif in_force < limit:  # the override is too strict now, but that limit is not ours to lift
+                done.append(withdraw_at(each.standing)[1])
+                LastAdoption.objects.filter(**_place(each)).delete()
     return done
 
 
@@ -75,6 +84,26 @@ def withdraw_at(row: ProbeResult) -> tuple[ModelProfile | None, str]:
     return profile, withdraw(profile, MERGE if row.kind == ProbeKind.MERGE else row.scenario) if profile else ""
 
 
+def _limit_without_adoptions(capability: capabilities.Capability) -> int | None:
+    """The setting as the operator or the catalog has it."""
+    assert capability.settings
+    profile = copy(capability.settings.profile)
+    profile.adopted_findings = {}
+    return replace(capability, settings=replace(capability.settings, profile=profile)).in_force
+
+
+def _was_withdrawn(capability: capabilities.Capability) -> bool:
+    """Whether this same finding was adopted before, and the operator has since withdrawn or overruled it."""
+    last = LastAdoption.objects.filter(**_place(capability)).first()
+    return last is not None and capabilities.is_near(last.value, capability.value or 0)
+
+
+def _place(capability: capabilities.Capability) -> dict[str, Any]:
+    assert capability.settings
+    row = capability.standing
+    return {"connection": capability.settings.connection, "model": row.model, "scenario": row.scenario}
+
+
 def _adopt_merging(connection: Connection, row: ProbeResult) -> tuple[ModelProfile, str]:
     rows = row.run.results.filter(provider=row.provider, connection=row.connection, model=row.model)
     supports = next(evidence_in(rows)).supports
@@ -93,6 +122,7 @@ def _adopt_capability(connection: Connection, capability: capabilities.Capabilit
     profile = ModelProfile.objects.select_for_update().get_or_create(connection=connection, name=row.model)[0]
     profile.adopted_findings[row.scenario] = {"value": capability.value, "run": row.run_id}
     profile.save(update_fields=["adopted_findings"])
+    LastAdoption.objects.update_or_create({"value": capability.value}, **_place(capability))
     return profile, f"Adopted probe run {row.run_id} for {profile}: {capability.proposal}."
 
 

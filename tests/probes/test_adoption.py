@@ -156,3 +156,23 @@ def test_the_admin_shows_the_cost_before_it_queues_a_run(admin_client, box):
     assert not ProbeRun.objects.exists()
     admin_client.post(START, form | {"max_cost_usd": "2", "shown": raised.context["shown"]})
     assert ProbeRun.objects.values_list("kind", "max_cost_usd").get() == ("capabilities", 2)
+
+
+def test_auto_never_lifts_a_limit_that_lies_beneath_an_adoption(upstream, box):
+    ModelProfile.objects.create(connection=box, name="m", context_window=4000)
+    scheduled("auto"), scheduled("auto")
+    upstream.script(Host(8192))
+    scheduled("auto"), scheduled("auto")
+    assert in_force()[2] == 4000
+
+
+def test_what_the_operator_withdrew_or_overruled_returns_only_as_a_new_finding(admin_client, upstream):
+    scheduled("auto")
+    press(admin_client, scheduled("auto"), "image", "withdraw")
+    path = f"/api/connections/{Connection.objects.get().pk}/"
+    admin_client.patch(path, {"models": {"m": {"context_window": 9000}}}, "application/json")
+    assert scheduled("auto").changes == []
+    assert in_force() == (("audio",), "as_user", 9000)
+    upstream.script(Host(4096, drops=BLIND.drops))
+    scheduled("auto"), scheduled("auto")
+    assert in_force() == (("audio",), "as_user", 4096)
