@@ -20,7 +20,8 @@ TOO_LONG = "The request ({sent} tokens) exceeds the available context size ({win
 @dataclass
 class Host:
     window: int = 8192
-    too_long: str = TOO_LONG  # with "", the start of the prompt is cut instead
+    too_long: str = TOO_LONG  # with "", the prompt is cut instead
+    cuts: str = "start"  # or "middle" or "end"
     keeps: float = 1  # the share of the window that is left of a prompt that is cut
     tokens_a_word: float = 1
     drops: tuple = ()  # Chat fields, roles, or "image"
@@ -39,7 +40,9 @@ class Host:
             return Error(400, self.too_long.format(sent=tokens, window=self.window))
         if tokens > self.window:
             tokens = round(self.window * self.keeps)
-            text = " ".join(words[-round(tokens / self.tokens_a_word) :])
+            kept = round(tokens / self.tokens_a_word)
+            head = {"start": 0, "middle": kept // 2, "end": kept}[self.cuts]
+            text = " ".join(words[:head] + words[len(words) - kept + head :])
         said, calls = ("I cannot say.", []) if self.wrong else _answer(text, picture)
         return Reply(said, calls=calls, usage=Usage(input=tokens) if self.counts else None)
 

@@ -1,6 +1,7 @@
 import io
 import json
 import random
+from dataclasses import replace
 
 import pytest
 from django.core.management import CommandError, call_command
@@ -124,6 +125,8 @@ def test_an_answer_cannot_be_guessed(scenario):
         (Host(20000, too_long="Too much."), "supported", 9),
         (Host(20000, too_long="Prompt is too long. See ticket 9000."), "supported", 10),
         (Host(6000, too_long="", counts=False), "failed", 9),
+        (Host(6000, too_long="", cuts="middle", counts=False), "failed", 9),
+        (Host(6000, too_long="", cuts="end", counts=False), "failed", 9),
     ],
 )
 def test_the_window_is_found_in_few_requests(upstream, host, outcome, most_requests):
@@ -132,6 +135,29 @@ def test_the_window_is_found_in_few_requests(upstream, host, outcome, most_reque
     row = probe_capabilities().results.last()
     assert (row.outcome, row.context_window) == (outcome, pytest.approx(host.window, rel=0.1))
     assert row.requests <= most_requests
+
+
+def test_a_count_that_never_changes_is_not_taken_for_the_window(upstream):
+    connect(upstream)
+    upstream.script(lambda request: replace(Host(6000, too_long="")(request), usage=Usage(input=1000)))
+    row = probe_capabilities().results.last()
+    assert (row.outcome, row.context_window) == ("failed", pytest.approx(6000, rel=0.1))
+
+
+def test_a_count_from_before_the_cut_is_doubted(upstream):
+    def host(request):
+        return replace(Host(6000, too_long="")(request), usage=Usage(input=len(request.body.split())))
+
+    priced(upstream, 3)
+    upstream.script(host)
+    assert "gave every code only up to 5,000" in probe_capabilities().results.last().notes
+
+
+def test_with_no_counts_a_model_gets_room_to_think_before_it_gives_the_codes(upstream):
+    connect(upstream)
+    thinking = Reply(reasoning="Hmm", finish="length", usage=None)
+    upstream.script(lambda request: Host(6000, counts=False)(request) if request.json["max_tokens"] > 99 else thinking)
+    assert probe_capabilities().results.last().context_window == 6000
 
 
 @pytest.mark.parametrize("words", ["Request too large on tokens per minute (TPM): Limit 6000", "You can afford 6000."])

@@ -7,7 +7,7 @@ from msgspec import structs
 
 from evidence.models import ProbeResult
 from evidence.probes.capabilities import window
-from evidence.probes.capabilities.outcomes import answer_in, judged
+from evidence.probes.capabilities.outcomes import judged
 from evidence.probes.capabilities.scenarios import CONTEXT, CONTROL, NAMES, SCENARIOS
 from evidence.probes.sending import ProbeCall
 from evidence.probes.visit import Visit
@@ -31,7 +31,7 @@ _UNPRICED = "the model is hosted and has no price, so no large request is sent; 
 class CapabilityProbe:
     steps = tuple((name, "") for name in NAMES)
     not_set_up = Outcome.INCONCLUSIVE
-    most_tokens = (window.MAX_REQUESTS * window.LARGEST_SIZE, len(NAMES) * MAX_TOKENS)
+    most_tokens = (window.MAX_REQUESTS * window.LARGEST_SIZE, (len(SCENARIOS) + window.MAX_REQUESTS) * MAX_TOKENS)
 
     def visit(self, visit: Visit, upstream: Upstream) -> None:
         upstream = replace(upstream, alternatives=())  # or a Chat request would always go out as Chat
@@ -40,6 +40,8 @@ class CapabilityProbe:
         for scenario in SCENARIOS:
             most_input = _MOST_INPUT.get(scenario.name, _USUAL_MOST_INPUT)
             if not visit.budget.allows(most_input, MAX_TOKENS):
+                if scenario.name == CONTROL:
+                    return visit.record_rest(Outcome.INCONCLUSIVE, f"not sent: {visit.budget.refusal}")
                 visit.record(scenario.name, outcome=Outcome.INCONCLUSIVE, notes=f"not sent: {visit.budget.refusal}")
                 continue
             question = scenario.draw()
@@ -64,54 +66,75 @@ class CapabilityProbe:
                 return visit.record_rest(Outcome.INCONCLUSIVE, "not sent: the control request got no answer")
         if upstream.price is None and not visit.target.is_self_hosted:
             return visit.record_rest(Outcome.INCONCLUSIVE, f"not sent: {_UNPRICED}")
-        return _find_window(visit, upstream, quirks, counts.get(CONTROL))
+        return _WindowProbe(visit, upstream, quirks, counts.get(CONTROL) or 0).run()
 
 
-def _find_window(visit: Visit, upstream: Upstream, quirks: Quirks, overhead: int | None) -> None:
-    search, stopped, counts_tokens = window.WindowSearch(overhead or 0), "", True
-    calls: list[ProbeCall] = []
-    while not stopped and (size := search.next_size()):
+class _WindowProbe:
+    """Sends the prompts that a window search asks for. It goes by the server's counts, or else by the answers."""
+
+    def __init__(self, visit: Visit, upstream: Upstream, quirks: Quirks, overhead: int) -> None:
+        self._visit, self._upstream, self._quirks = visit, upstream, quirks
+        self._search = window.WindowSearch(overhead)
+        self._calls: list[ProbeCall] = []
+        self._max_tokens = window.MAX_TOKENS
+        self._counts_tokens = True
+        self._recalled = 0  # the largest prompt of which the model gave every code
+
+    def run(self) -> None:
+        search, stopped = self._search, ""
+        while not stopped and (size := search.next_size()):
+            stopped = self._try(size)
+        outcome, notes = self._conclusion(stopped)
+        if self._counts_tokens and 0 < self._recalled < search.read / 2:
+            notes += f"; that is by the server's count, and the model gave every code only up to {self._recalled:,}"
+        found = search.window or search.stated_window
+        self._visit.record(CONTEXT, sent=self._calls, outcome=outcome, context_window=found, notes=notes)
+
+    def _try(self, size: int) -> str:
+        """Sends one prompt, and tells the search what came of it. Returns why the search must stop, if it must."""
+        visit, search = self._visit, self._search
         most_input = round(size * 1.1) + window.FIRST_SIZE * 2
-        if len(calls) == window.MAX_REQUESTS:
-            stopped = f"{window.MAX_REQUESTS} requests did not settle it"
-        elif not visit.budget.allows(most_input, window.MAX_TOKENS):
-            stopped = visit.budget.refusal
+        if len(self._calls) == window.MAX_REQUESTS:
+            return f"{window.MAX_REQUESTS} requests did not settle it"
+        if not visit.budget.allows(most_input, self._max_tokens):
+            return visit.budget.refusal
+        fields, codes = window.long_question(search.words_for(size))
+        body = _body(visit, fields, self._max_tokens)
+        sent = visit.send(f"{CONTEXT}, {size:,} tokens", self._upstream, self._quirks, body, most_input)
+        self._calls.append(sent)
+        if failure := sent.attempt.failure:
+            if not _is_too_long(sent):
+                return f"at {size:,} tokens: {sent.failure_in_words}"
+            search.was_refused(size, failure.message)
+            return ""
+        count, given = sent.input_tokens or 0, [code in sent.text for code in codes]
+        if not search.read:  # some servers give the same count for any request
+            self._counts_tokens = count >= max(size, search.overhead + size * 0.9)
+        if all(given):
+            self._recalled = size
+        if self._counts_tokens and count:
+            (search.was_read if count >= size * 0.985 else search.was_cut)(size, count)
+        elif all(given):
+            search.was_read(size, None)
+        elif sent.stream_end == "length" and self._max_tokens < MAX_TOKENS:
+            self._max_tokens = MAX_TOKENS  # and the same size is tried again
+        elif search.read and any(given):
+            search.was_cut(size, None)
         else:
-            question, last_code = window.long_question(search.words_for(size))
-            body = _body(visit, question.fields, window.MAX_TOKENS)
-            calls.append(sent := visit.send(f"{CONTEXT}, {size:,} tokens", upstream, quirks, body, most_input))
-            if not search.read:
-                counts_tokens = (sent.input_tokens or 0) >= size
-            answer = answer_in(sent)
-            if failure := sent.attempt.failure:
-                if _is_too_long(sent):
-                    search.was_refused(size, failure.message)
-                else:
-                    stopped = f"at {size:,} tokens: {sent.failure_in_words}"
-            elif counts_tokens and sent.input_tokens:
-                note = search.was_read if sent.input_tokens >= size * 0.985 else search.was_cut
-                note(size, sent.input_tokens)
-            elif question.is_right(answer):
-                search.was_read(size, None)
-            elif search.read and last_code in answer.text:
-                search.was_cut(size, None)
-            else:
-                stopped = f"at {size:,} tokens: wrong answer, with no token count to show what arrived"
-    found = search.window or search.stated_window
-    outcome, notes = _conclusion(search, stopped, counts_tokens=counts_tokens)
-    visit.record(CONTEXT, sent=calls, outcome=outcome, context_window=found, notes=notes)
+            return f"at {size:,} tokens: wrong answer, with no token count to show what arrived"
+        return ""
 
-
-def _conclusion(search: window.WindowSearch, stopped: str, *, counts_tokens: bool) -> tuple[Outcome, str]:
-    if not (search.window or search.stated_window):
-        read = f"reads at least {search.read:,} tokens" if search.read else ""
-        return Outcome.INCONCLUSIVE, "; ".join(filter(None, (read, stopped))) or "even a short prompt is too long"
-    caveat = "" if search.window else f"; the server's own figure, with {search.read:,} tokens read; {stopped}"
-    if not search.cuts_silently:
-        return Outcome.SUPPORTED, f"a longer prompt is refused{caveat}"
-    if counts_tokens:
-        return Outcome.IGNORED, f"a longer prompt is cut without an error{caveat}"
-    return Outcome.FAILED, "the model loses the start of a longer prompt, with no token count to show why"
+    def _conclusion(self, stopped: str) -> tuple[Outcome, str]:
+        search = self._search
+        if not (search.window or search.stated_window):
+            read = f"reads at least {search.read:,} tokens" if search.read else ""
+            return Outcome.INCONCLUSIVE, "; ".join(filter(None, (read, stopped))) or "even a short prompt is too long"
+        caveat = "" if search.window else f"; the server's own figure, with {search.read:,} tokens read; {stopped}"
+        if not search.cuts_silently:
+            return Outcome.SUPPORTED, f"a longer prompt is refused{caveat}"
+        if self._counts_tokens:
+            return Outcome.IGNORED, f"a longer prompt is cut without an error{caveat}"
+        return Outcome.FAILED, "the model loses part of a longer prompt, with no token count to show why"
 
 
 def _is_too_long(sent: ProbeCall) -> bool:

@@ -8,7 +8,8 @@ import math
 import re
 from dataclasses import dataclass
 
-from evidence.probes.capabilities.scenarios import Question, new_code
+from evidence.probes.capabilities.scenarios import new_code
+from providers.wire.json import Json
 
 FIRST_SIZE = 300
 LARGEST_SIZE = 1_300_000
@@ -18,18 +19,22 @@ _SECOND_SIZE, _GROWTH = 5000, 8
 _CLOSE_ENOUGH = 1.07
 # Each is one token in common vocabularies and never less, and four bytes for servers that only estimate.
 _FILLER = ("the", "cat", "and", "dog", "saw", "one", "big", "red", "car", "for", "day")
+_INSTRUCTION = "Reply with every code."
 _INSTRUCTION_TOKENS = 80
 
 
-def long_question(words: int) -> tuple[Question, str]:
-    """A prompt with a code at either end, and its last code. The first code also keeps it out of any prompt cache."""
-    first, last = new_code(), new_code()
-    filler = " ".join(_FILLER[index % len(_FILLER)] for index in range(words))
+def long_question(words: int) -> tuple[Json, list[str]]:
+    """The fields of a request, and its codes. A cut at the start, the middle or the end of it loses one.
+
+    The first code also keeps it out of any prompt cache.
+    """
+    codes = first, middle, last = [new_code() for _ in range(3)]
+    filler = " ".join(_FILLER[index % len(_FILLER)] for index in range(words // 2))
     text = (
-        f"{first} is the first code.\n{filler}\n{last} is the last code. Reply with the first code and the last code."
+        f"{first} is the first code. {_INSTRUCTION}\n{filler}\n{middle} is the middle code.\n{filler}\n"
+        f"{last} is the last code. {_INSTRUCTION}"
     )
-    fields = {"messages": [{"role": "user", "content": text}]}
-    return Question(fields, lambda answer: first in answer.text and last in answer.text), last
+    return {"messages": [{"role": "user", "content": text}]}, codes
 
 
 @dataclass
