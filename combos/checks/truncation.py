@@ -18,7 +18,8 @@ FEWEST_TOKENS = 500  # a smaller count is more likely a placeholder than a windo
 WORDS_PER_TOKEN = 2  # a prompt with more was not read whole, since a word is at least one token
 # A stream keeps a body up to this size, to count its words if need be. A larger one is sampled at the commit.
 KEPT_BYTES = 16 * 1024
-_GUESSED_WORDS_PER_TOKEN = 1.3  # leaves room for the guess to be low
+_LOWEST_GUESS = 0.65  # of the words that a body has
+_NEARLY_FULL = 0.95
 _BYTES_PER_WORD = 2  # at the least
 
 
@@ -33,6 +34,19 @@ class _Size(NamedTuple):
             return read  # the cut was inside the last turn, so the window was full
         # Ollama drops whole turns, oldest first. Then it may have had room for all but the end of one more.
         return min(read + max(earlier, default=0) // BYTES_PER_TOKEN, self.words - 1)
+
+
+def _most_words(read: int, window: int | None) -> int:
+    """The most words that a prompt may have, if it was read whole. A known window that is full needs no margin."""
+    return window if window and _NEARLY_FULL * window <= read <= window else WORDS_PER_TOKEN * read
+
+
+def _counts_cache_apart(usage: object, read: int) -> bool:
+    """Whether the server's usage has more cached tokens than input tokens, which then cannot include them."""
+    return isinstance(usage, dict) and any(
+        "cache" in name and value > read if type(value) is int else _counts_cache_apart(value, read)
+        for name, value in usage.items()
+    )
 
 
 @dataclass(slots=True)
@@ -56,7 +70,8 @@ class TruncationCheck:
         if self._words <= window:
             return None
         message = f"the prompt exceeds its context window: it silently cuts prompts to about {window} tokens"
-        return Problem(Category.CONTEXT_LENGTH, f"{message}. {how_to_raise(upstream.account.provider.id)}")
+        advice = f"{how_to_raise(upstream.account.provider.id)} Then clear it under Learned windows in the admin."
+        return Problem(Category.CONTEXT_LENGTH, f"{message}. {advice}")
 
     def keep(self, call: Call) -> None:
         """Takes what `judge` needs from a request that is about to be freed."""
@@ -72,8 +87,11 @@ class TruncationCheck:
             return None
         if self.windows.by_target:
             self.windows.note_read(upstream, read)
-        size = self._size_if_suspect(attempt.call.body if self._kept is None else self._kept, read)
-        if not size or size.words <= WORDS_PER_TOKEN * read or allows_shortening(upstream.quirks.set_fields):
+        most_words = _most_words(read, upstream.context_window)
+        size = self._size_if_suspect(attempt.call.body if self._kept is None else self._kept, most_words)
+        if not size or size.words <= most_words or allows_shortening(upstream.quirks.set_fields):
+            return None
+        if _counts_cache_apart(attempt.decoder.reported_usage, read):
             return None
         self.windows.learn(upstream, self.key, size.window(read))
         message = (
@@ -82,13 +100,13 @@ class TruncationCheck:
         )
         return Failure(Blame.CONTEXT, Category.CONTEXT_LENGTH, message, stored=message, flaw=Flaw.TRUNCATED)
 
-    def _size_if_suspect(self, sent: bytes | _Size, read: int) -> _Size | None:
+    def _size_if_suspect(self, sent: bytes | _Size, most_words: int) -> _Size | None:
         """Counts the words that were sent, unless a glance at the bytes shows that they are too few."""
         if isinstance(sent, _Size):
             return sent
-        if len(sent) <= _BYTES_PER_WORD * WORDS_PER_TOKEN * read or allows_shortening(self.body):
+        if len(sent) <= _BYTES_PER_WORD * most_words or allows_shortening(self.body):
             return None
-        if guess_words(sent) <= _GUESSED_WORDS_PER_TOKEN * read:
+        if guess_words(sent) <= _LOWEST_GUESS * most_words:
             return None
         prompt = Prompt(loads(sent))
         return _Size(count_words(prompt.texts), prompt.turn_lengths())

@@ -9,7 +9,9 @@ from providers.wire.json import Json
 _INSTRUCTIONS = ("system", "instructions", "systemInstruction", "system_instruction")
 _TURNS = ("messages", "input", "contents")
 # With one of these, the server is asked or allowed to leave out part of the prompt.
-_SHORTENING = ("truncation", "truncate", "truncate_prompt_tokens", "context_management", "transforms")
+_SHORTENING = ("truncation", "truncate", "truncate_prompt_tokens", "transforms")
+# Servers pass over the other fields that clients leave on a turn, such as its reasoning under any name.
+_READ_OF_A_TURN = frozenset({"type", "content", "parts", "tool_calls", "function_call", "arguments", "input", "output"})
 _NOT_READ = frozenset(
     {"role", "type", "id", "name", "tool_call_id", "tool_use_id", "call_id", "status", "cache_control", "url"}
     | {"reasoning", "reasoning_content", "reasoning_details", "reasoningContent", "thinking", "thinking_blocks"}
@@ -20,9 +22,11 @@ _READ = frozenset(
     {None, "message", "text", "input_text", "output_text", "document", "function", "tool_use", "tool_result"}
     | {"function_call", "function_call_output", "custom_tool_call", "custom_tool_call_output"}
 )
-_PUNCTUATION = string.punctuation.encode()  # one token may hold a run such as `- - - -`
+_COMMAS_TO_SPACES = bytes.maketrans(b",", b" ")  # for CSV and compact JSON
+_PUNCTUATION = string.punctuation.replace(",", "").encode()  # one token may hold a run such as `- - - -`
 _NOT_HAN = bytes(set(range(256)) - set(range(0xE4, 0xEA)))  # all but the first bytes of Chinese characters
-_HAN_PER_WORD = 3
+_KANA_AND_THAI = (b"\xe3\x81", b"\xe3\x82", b"\xe3\x83", b"\xe0\xb8", b"\xe0\xb9")  # how their letters begin
+_HAN_PER_WORD, _LETTERS_PER_WORD = 3, 6
 _SLICE, _FEWEST_SLICES, _SLICE_EVERY = 256, 16, 8192
 EXACT_LENGTH = 2**20
 
@@ -40,7 +44,7 @@ class Prompt:
         turns: Any = next((body[name] for name in _TURNS if name in body), [])
         for turn in turns if isinstance(turns, list) else (turns,):
             self._starts.append(len(self.texts))
-            self._gather([turn])
+            self._gather_turn(turn if type(turn) is dict else {"content": turn})
         if self._is_compacted:  # the server reads a summary in place of what came before it
             self.texts, self._starts = [], []
 
@@ -49,11 +53,17 @@ class Prompt:
         ends = [*self._starts[1:], len(self.texts)]
         return [sum(map(len, self.texts[start:end])) for start, end in zip(self._starts, ends, strict=False)]
 
+    def _gather_turn(self, turn: Json) -> None:
+        start = len(self.texts)
+        self._gather([{name: value for name, value in turn.items() if name in _READ_OF_A_TURN}])
+        if turn.get("role") in ("assistant", "model"):  # templates drop earlier reasoning
+            self.texts[start:] = [text.rpartition("</think>")[2] for text in self.texts[start:]]
+
     def _gather(self, values: list[Any]) -> None:
         texts = self.texts
         for value in values:  # which grows, so that nesting needs no recursion
             if type(value) is str:
-                texts.append(value.rpartition("</think>")[2])  # templates drop earlier reasoning
+                texts.append(value)
             elif type(value) is list:
                 values += value
             elif type(value) is dict:
@@ -66,7 +76,17 @@ class Prompt:
 
 
 def allows_shortening(body: Json) -> bool:
+    if (management := body.get("context_management")) and not _clears_only_thinking(management):
+        return True
     return any(body[name] and body[name] != "disabled" for name in _SHORTENING if name in body)
+
+
+def _clears_only_thinking(management: Any) -> bool:
+    """Claude Code asks for that in its requests, and reasoning is not counted anyway."""
+    edits = management.get("edits") if type(management) is dict else None
+    return type(edits) is list and all(
+        type(edit) is dict and str(edit.get("type")).startswith("clear_thinking") for edit in edits
+    )
 
 
 def count_words(texts: Sequence[str], exact_length: int = EXACT_LENGTH) -> int:
@@ -94,5 +114,8 @@ def guess_words(body: bytes) -> int:
 
 
 def _words_in(text: bytes) -> int:
-    han = 0 if text.isascii() else len(text.translate(None, _NOT_HAN))
-    return len(text.translate(None, _PUNCTUATION).split()) + han // _HAN_PER_WORD
+    words = len(text.translate(_COMMAS_TO_SPACES, _PUNCTUATION).split())
+    if text.isascii():
+        return words
+    han, letters = len(text.translate(None, _NOT_HAN)), sum(map(text.count, _KANA_AND_THAI))
+    return words + han // _HAN_PER_WORD + letters // _LETTERS_PER_WORD  # these are written without spaces

@@ -11,7 +11,7 @@ from providers.wire.prompt_words import Prompt, count_words
 from tests.routing.helpers import TWO, both_ways, called, refusal
 from tests.support.clients import PROTOCOLS
 from tests.support.gateway import KEY, connection
-from tests.support.upstream import Reply, Usage
+from tests.support.upstream import Raw, Reply, Usage
 
 CUT = Reply("A guess.", usage=Usage(input=2048))
 OTHER, THIRD = "tk-made-up-other-key-0123456789", "tk-made-up-third-key-0123456789"
@@ -52,7 +52,12 @@ def test_the_next_target_answers_and_the_next_long_prompt_goes_straight_there(
     assert not gateway.holds()
 
 
-@pytest.mark.parametrize("text", ["a " * 5000, words(20_000), "line\n" * 9000, "潮水很低" * 5000], ids=len)
+UNSPACED = ["潮水很低" * 5000, "ありがとう" * 7000, "ขอบคุณ" * 6000, '{"id":7,"ok":true},' * 3000]
+
+
+@pytest.mark.parametrize(
+    "text", ["a " * 5000, words(20_000), "line\n" * 9000, f"{words(5000)} What is </think>?", *UNSPACED], ids=len
+)
 def test_a_committed_stream_ends_in_the_error(route, text):
     sdk = route()
     assert "silently truncated" in str(refusal(sdk, "smart", text, stream=True))
@@ -82,6 +87,7 @@ def test_with_no_other_target_the_error_says_how_to_raise_the_window(upstream, r
         (Usage(input=600), {"messages": turns(words(1200))}),
         (Usage(input=600), {"messages": turns("- " * 6000)}),
         (Usage(input=600), {"messages": turns("a" + " " * 9000 + "b")}),
+        (Usage(input=600), {"messages": [*turns("Hi"), turns("", "Yes")[1] | {"notes": words(9000)}, *turns("And?")]}),
         (Usage(input=600), {"messages": turns(words(1500)), "truncate_prompt_tokens": 600}),
         (Usage(input=600), {"messages": turns(words(9000)), "transforms": ["middle-out"]}),
         (Usage(input=600), {"messages": turns("Hi", f"<think>{words(9000)}</think>Hello", "And?")}),
@@ -96,6 +102,34 @@ def test_what_is_not_truncation(upstream, route, usage, fields, stream):
     upstream.enforce(None)
     upstream.script(Reply("Fine.", usage=usage), model="first")
     assert sdk.say("smart", stream=stream, extra=fields).text == "Fine."
+
+
+@pytest.mark.parametrize(("edit", "text"), [("clear_thinking_20251015", "Read it all."), ("compact", "A guess.")])
+def test_asking_to_clear_thinking_allows_no_other_cut(gateway, route, edit, text):
+    route()
+    extra = {"context_management": {"edits": [{"type": edit}]}}
+    assert gateway.client("messages").say("smart", words(5000), extra=extra).text == text
+
+
+@both_ways
+def test_a_known_window_that_is_full_shows_a_smaller_cut(gateway, upstream, stream):
+    gateway.configure(connections=[connection("a", upstream, models={"m": {"context_window": 2048}})])
+    upstream.script(CUT)
+    sdk = gateway.client()
+    assert sdk.say("a/m", words(1900), stream=stream).text == "A guess."
+    assert "silently truncated" in str(refusal(sdk, "a/m", words(2500), stream=stream))
+    assert "clear it under Learned windows" in str(refusal(sdk, "a/m", words(2500), stream=stream))
+
+
+@pytest.mark.parametrize(
+    "cached", [{"prompt_tokens_details": {"cached_tokens": 9000}}, {"cache_read_input_tokens": 9000}]
+)
+def test_a_count_that_leaves_out_cached_tokens_is_no_cut(upstream, route, cached):
+    sdk = route()
+    choice = {"index": 0, "finish_reason": "stop", "message": {"role": "assistant", "content": "Fine."}}
+    usage = {"prompt_tokens": 600, "completion_tokens": 2, **cached}
+    upstream.script(Raw({"id": "a", "choices": [choice], "usage": usage}), model="first")
+    assert sdk.say("smart", words(9000)).text == "Fine."
 
 
 def test_reasoning_and_compacted_history_are_not_counted_in_any_protocol():
