@@ -1,6 +1,9 @@
 """What a connection's `credentials` may hold. No message repeats any part of them."""
 
+import base64
+import json
 import re
+from contextlib import suppress
 from typing import Any, TypeVar
 
 import msgspec
@@ -131,17 +134,32 @@ def tidied(given: Given) -> Given:
     if len(str(given)) > MAX_BYTES:
         raise ValidationError(f"This is longer than the limit of {MAX_BYTES // 1024} KiB.")
     if isinstance(given, str):
-        given = given.strip().lstrip("\ufeff")
+        given = _unwrapped(given)
         if not given.startswith("{"):
             return ENVIRONMENT if given.lower() == ENVIRONMENT else given
         try:
-            given = msgspec.json.decode(given, type=dict[str, Any])
-        except (msgspec.DecodeError, UnicodeError, RecursionError):
+            # A .env file turns the key's \n into line breaks, and a web page indents with no-break spaces.
+            given = dict(json.loads(given.replace("\xa0", " "), strict=False))
+            msgspec.json.encode(given)  # refuses half a surrogate pair, which could not be stored
+        except (ValueError, RecursionError):
             raise ValidationError("This starts as JSON but is not valid. Give the file's whole text.") from None
     values = {str(name): value.strip() if isinstance(value, str) else value for name, value in given.items()}
     if values and all(value in (None, "") for value in values.values()):
         raise ValidationError("Every value is empty.")
     return {name: value for name, value in values.items() if value not in (None, "")}
+
+
+def _unwrapped(text: str) -> str:
+    """A JSON file's text, out of the quotes or the base64 in which variables often hold it. Other text stays."""
+    text = text.lstrip("\ufeff").strip()
+    with suppress(ValueError):
+        if text.startswith('"{\\'):
+            return str(json.loads(text, strict=False)).strip()
+        if text[:2] in ("'{", '"{') and text[-1] == text[0]:
+            return text[1:-1]
+        if (decoded := base64.b64decode("".join(text.split()), validate=True).decode("utf-8-sig")).startswith("{"):
+            return decoded
+    return text
 
 
 def parse(given: Given, provider: Provider) -> Credentials | None:

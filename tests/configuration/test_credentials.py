@@ -1,5 +1,6 @@
 """A connection's `credentials`: what is accepted, and that they are kept as a secret."""
 
+import base64
 import json
 
 import pytest
@@ -43,7 +44,10 @@ def test_a_google_file_is_taken_as_people_pass_it(gateway, cloud, monkeypatch):
     file = cloud.credentials("service_account")
     escaped = file | {"private_key": file["private_key"].replace("\n", "\\n")}
     monkeypatch.setenv("FILE", "\ufeff" + json.dumps(file, indent=2).replace("\n", "\r\n") + "\r\n")
-    for form in (file, json.dumps(file), "${FILE}", escaped):
+    text = json.dumps(file, indent=2)
+    pasted = f"\ufeff\n{text}", text.replace("  ", "\xa0\xa0"), text.replace("\\n", "\n")
+    wrapped = f"'{text}'", f'"{text}"', json.dumps(text), base64.encodebytes(text.encode()).decode()
+    for form in (file, text, "${FILE}", escaped, *pasted, *wrapped):
         gateway.configure(connections=[cloud.connection("a", "service_account", credentials=form)])
         assert gateway.client().post("a/m").status_code == 200
 
@@ -56,6 +60,7 @@ def test_what_is_wrong_is_named_and_nothing_is_quoted(cloud):
         ("service_account", {"private_key": "made-up-half-a-key"}, "private_key: This is not a whole RSA key"),
         ("service_account", {"token_uri": "file:///made-up"}, "token_uri: Start the URL with"),
         ("service_account", "/made-up/account.json", "and not its path"),
+        ("service_account", '{"type": "made-up\\ud800"}', "starts as JSON but is not valid"),
         ("service_account", '{"type": "made-up', "starts as JSON but is not valid"),
         ("service_account", "os.environ/FILE", "write ${NAME}"),
         ("service_account", "x" * 70_000, "limit of 64 KiB"),
