@@ -177,6 +177,13 @@ def test_the_servers_identity_is_carried_with_a_region_that_a_variable_gives(con
     assert imported.connections["vertex-1"]["credentials"] == "environment"
 
 
+@pytest.mark.parametrize(("mode", "is_served"), [("rerank", True), ("audio_speech", True), ("realtime", False)])
+def test_only_a_mode_that_is_not_served_is_listed(convert, mode, is_served):
+    assert (
+        "mode: Not carried" not in str(convert({"model_list": [model("x", info={"mode": mode})]}).notes)
+    ) is is_served
+
+
 def test_limits_prices_and_sizes_go_on_the_model(convert):
     info = {"base_model": "azure/gpt-6-sol", "max_input_tokens": 8000, "output_cost_per_token": "2e-6"}
     params = {"rpm": 60, "tpm": "os.environ/TPM", "max_parallel_requests": 2, "input_cost_per_token": 0.00000015}

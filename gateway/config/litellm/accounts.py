@@ -52,6 +52,18 @@ _UNPREFIXED = {
     "vertex_ai": re.compile("gemini-"),
     "bedrock": re.compile(r"((us|eu|apac|global)\.)?(anthropic|amazon|meta|cohere|mistral)\."),
 }
+# The kinds of model that are served. Apart from `responses`, the client's path says which it is.
+_MODES = (
+    "responses",
+    "chat",
+    "completion",
+    "embedding",
+    "rerank",
+    "moderation",
+    "image_generation",
+    "audio_speech",
+    "audio_transcription",
+)
 _BY_ADDRESS = {provider.base_url: provider.id for provider in CATALOG.values() if provider.needs_key}
 _AZURE_PATH = re.compile(r"(\.azure\.com)/(openai|models|anthropic)\b.*")
 _BEDROCK_ROUTE = re.compile("^(converse|invoke)/")
@@ -80,7 +92,7 @@ def read_account(params: Settings, info: Settings) -> tuple[Entry, str]:
         entry["protocol"] = RESPONSES
     elif "extra_body" in params.values and (known := CATALOG.get(entry["provider"])) and CHAT in known.protocols[:1]:
         entry["protocol"] = CHAT  # its fields are Chat's
-    if info.values.get("mode") in ("responses", "chat", "embedding"):  # for the last two, the client's path says so
+    if info.values.get("mode") in _MODES:
         info.text("mode")
     entry["headers"] = _headers(params)
     return _given(entry), model
