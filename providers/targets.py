@@ -17,7 +17,8 @@ def split_target(target: str) -> tuple[str, str]:
 
 
 def is_model_name(model: str) -> bool:
-    return 0 < len(model) <= MAX_MODEL_NAME and model.isprintable()
+    """Bedrock has the name in its URL, where `.` and `..` would lead to another path."""
+    return 0 < len(model) <= MAX_MODEL_NAME and model.isprintable() and model not in (".", "..")
 
 
 class Sources(Generic[T]):

@@ -104,7 +104,7 @@ RULES = (
     _rule("rate_limit", "throttlingexception servicequotaexceededexception"),
     _rule((Blame.CHANCE, Category.INVALID_RESPONSE), words=r"^model produced invalid sequence as part of tooluse"),
     _rule("unavailable", "modelerrorexception modelstreamerrorexception", shared=False),
-    # Google Cloud's words for a project that cannot be used at all.
+    # Google Cloud's words for a project that cannot be used at all, and for a model that a region lacks.
     _rule("out_of_credit", "billing_disabled", r"^this api method requires billing to be enabled", statuses=(403,)),
     _rule(
         "authentication",
@@ -112,6 +112,7 @@ RULES = (
         r"^.{0,40} api has not been used in project|^permission denied on resource project",
         statuses=(403,),
     ),
+    _rule("invalid_model", words=r"^publisher model \S+ is not servable in region", statuses=(400,)),
     _rule("rate_limit", words=r"tokens per min|per minute|rate.limit", statuses=(429,)),
     _rule("invalid_request", "string_above_max_length array_above_max_length", r"string too long"),
     _rule(
@@ -119,7 +120,8 @@ RULES = (
         "context_length_exceeded exceed_context_size_error too_many_prompt_tokens model_context_window_exceeded",
         r"context (length|window|size|limit)|prompt (is )?too long|maximum (prompt|model) length|input is too long"
         r"|input token count .{0,30}exceeds|reduce the length of the messages|too many (input|prompt) tokens"
-        r"|number of input tokens exceeds|exceeded model token limit",
+        r"|number of input tokens exceeds|exceeded model token limit"
+        r"|input token count is \d+ but (the )?model (only )?supports",
     ),
     _rule(
         "authentication",

@@ -4,7 +4,8 @@ import re
 from typing import Any
 from urllib.parse import quote
 
-_QUALIFIER = re.compile(r"(publishers/)?((google|anthropic)/)?(models/)?")
+# Google's console gives a model's whole resource name. The connection's own project and region are used all the same.
+_QUALIFIER = re.compile(r"(projects/[^/]+/locations/[^/]+/)?(publishers/)?((google|anthropic)/)?(models/)?")
 
 
 def model_id(model: str) -> str:
@@ -13,9 +14,10 @@ def model_id(model: str) -> str:
 
 def model_path(publisher: str, model: str) -> str:
     """Slashes and colons are quoted, so that no model name can lead to another endpoint."""
+    model = model_id(model)
     if re.fullmatch(r"endpoints/[0-9]+", model):  # a tuned model
         return f"/{model}"
-    return f"/publishers/{publisher}/models/{quote(model_id(model), safe='@')}"
+    return f"/publishers/{publisher}/models/{quote(model, safe='@')}"
 
 
 def _read_models(reply: Any) -> list[str]:

@@ -144,6 +144,11 @@ def test_media_by_url_is_refused_with_nothing_sent(gateway, upstream, url):
     assert (reply.headers["x-turnout-error"], upstream.requests) == ("provider_unsupported_content_block", [])
 
 
+@pytest.mark.parametrize("model", [".", ".."])
+def test_a_models_name_cannot_lead_to_another_path(gateway, upstream, model):
+    assert (gateway.client().post(f"a/{model}").status_code, upstream.requests) == (404, [])
+
+
 def test_cache_marks_become_cache_points_where_the_model_takes_them(gateway, upstream, bedrock):
     bedrock(protocol="converse")
     result = {

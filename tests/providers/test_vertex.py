@@ -42,6 +42,7 @@ def test_each_model_goes_to_its_publisher_whatever_the_client_speaks(gateway, ve
     paths = {
         "gemini-3-pro": "/publishers/google/models/gemini-3-pro:generateContent",
         "google/gemini-3-pro": "/publishers/google/models/gemini-3-pro:generateContent",
+        "projects/1/locations/global/publishers/google/models/m": "/publishers/google/models/m:generateContent",
         "claude-opus-4-5@20251101": "/publishers/anthropic/models/claude-opus-4-5@20251101:rawPredict",
     }
     for model, path in paths.items():
@@ -136,6 +137,7 @@ MODEL = "projects/acme/locations/global/publishers/google/models/m"
         (403, "Permission denied on resource project acme.", "a"),
         (403, f"Permission 'aiplatform.endpoints.predict' denied on resource '//aiplatform/{MODEL}'.", "a/m"),
         (404, f"Publisher Model `{MODEL}` was not found or your project does not have access to it.", "a/m"),
+        (400, f"Publisher Model `{MODEL}` is not servable in region global.", "a/m"),
         (429, "Resource exhausted. Please try again later.", "a/m"),
     ],
 )
@@ -143,3 +145,9 @@ def test_an_error_holds_what_it_is_about(gateway, vertex, status, message, held)
     vertex.script(Raw({"error": {"code": status, "message": message}}, status))
     assert message[:15] in refusal(gateway.client(), "a/m").message
     assert list(gateway.holds()) == [held]
+
+
+def test_a_prompt_that_is_too_long_is_known_by_its_wording(gateway, vertex):
+    words = "Unable to submit request because the input token count is 40000 but model only supports up to 32768."
+    vertex.script(Raw({"error": {"code": 400, "message": words}}, 400))
+    assert "context_length" in gateway.client().post("a/m").headers["x-turnout-error"]
