@@ -138,3 +138,11 @@ def test_the_operator_is_told_of_a_cut_prompt_and_can_clear_the_window(gateway, 
     assert "a/m silently cuts prompts to about 2048 tokens" in caplog.text
     admin.post(f"{windows}{LearnedWindow.objects.get().pk}/clear/")
     assert "No model has been caught" in text(admin, windows)
+
+
+def test_a_comparison_names_the_target_that_has_too_few_attempts(gateway, upstream, admin):
+    gateway.route(upstream, ["a/first", "a/second"])
+    for _ in range(20):
+        gateway.client().post("a/second")
+    gateway.logged()
+    assert "a/second Too few attempts on a/first to compare" in text(admin, f"{PAGE}?combo=smart")
