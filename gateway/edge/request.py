@@ -79,6 +79,7 @@ class InferenceRequest(HttpRequest):
         finally:
             if self._watch:
                 self._watch.cancel()
+                self._watch = None  # a cancelled task's traceback refers back to this request
         if not self.started:
             await self.start(reply.status, [*reply.headers, (b"content-length", b"%d" % len(reply.body))])
         if len(reply.body) > _SOCKET_BUFFER and self._transport:

@@ -63,6 +63,7 @@ class Admission:
         return await self._place.wait(refusals, seconds)
 
     def close(self) -> None:
+        self.charges.clear()  # each attempt refers back to this, which would leave the request to the collector
         if self._place:
             self._place.leave()
         if self._reservation:  # its attempt never began

@@ -3,6 +3,7 @@
 import gc
 from itertools import product
 
+from tests.support.gateway import KEY
 from tests.support.upstream import Error
 
 OURS = ("gateway.", "combos.", "providers.", "rest_framework.")
@@ -10,6 +11,7 @@ OURS = ("gateway.", "combos.", "providers.", "rest_framework.")
 
 def test_no_request_leaves_anything_for_the_collector(gateway, upstream):
     gateway.route(upstream, ["a/down", "b/m"], retries=0)
+    gateway.configure(keys=[{"name": "tests", "secret": KEY, "requests_per_minute": 100}])
     upstream.script(Error(500), model="down")
     requests = product(["chat", "messages"], ["smart", "a/down", "unknown"], [False, True], [0, 1])
     gc.collect()
