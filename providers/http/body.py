@@ -16,11 +16,12 @@ class Handler(ResponseHandler):
     """aiohttp's protocol for one connection. It tells a listener when bytes have come or the connection has gone."""
 
     listener: Callable[[], None] | None = None
+    arrived: list[bytes]  # pieces of the body, for the listener
     is_used = False  # a request has gone out on it
 
     def data_received(self, data: bytes) -> None:
         ResponseHandler.data_received(self, data)
-        if data and self.listener:  # with no data, this is aiohttp's own call from inside a read
+        if self.listener:
             self.listener()
 
     def connection_lost(self, exc: BaseException | None) -> None:
@@ -31,6 +32,17 @@ class Handler(ResponseHandler):
     def resume_reading(self, resume_parser: bool = True) -> None:
         if self._reading_paused:  # aiohttp asks after every read, and would run its parser again each time
             super().resume_reading(resume_parser)
+
+
+class _Diverted(aiohttp.StreamReader):
+    """What aiohttp's reader is while there is a listener. Its buffer would be a fifth of the work for a chunk."""
+
+    __slots__ = ()
+    _protocol: Handler
+
+    def feed_data(self, data: bytes, size: int = 0) -> bool:
+        self._protocol.arrived.append(data)
+        return False
 
 
 class Body(httpx.AsyncByteStream):
@@ -74,40 +86,44 @@ class Body(httpx.AsyncByteStream):
         return chunk
 
     def _awaited_handler(self) -> Handler | None:
-        """The connection's handler, if there is nothing to do but wait for it."""
+        """The connection's handler, if there is nothing to do but listen to it."""
         content, connection = self._content, self._response.connection
         if not connection or content.total_bytes > self._bytes_read or content.exception():
+            return None
+        if "content-encoding" in self._response.headers:  # only aiohttp's buffer limits how much is inflated at once
             return None
         handler = cast(Handler, connection.protocol)
         return handler if handler is not None and handler.connected else None
 
     async def _listen(self, handler: Handler, take: Take) -> bool:
-        """Calls `take` from the socket's own callback, and returns whether it is ready for more.
-
-        It stops at the body's end and at anything unusual, and leaves those to `_read`.
-        """
+        """Calls `take` from the socket's own callback, until it needs a pause (False) or no more will come (True)."""
         content, stopped = self._content, self._loop.create_future()
+        arrived = handler.arrived = []
 
         def listener() -> None:
-            if stopped.done():
-                return
-            if content.is_eof() or content.exception() or handler.transport is None:
-                stopped.set_result(True)
+            chunk = b"".join(arrived)
+            arrived.clear()
+            if stopped.done():  # the task was cancelled
                 return
             try:
-                chunk = content.read_nowait()
-                self._bytes_read += len(chunk)
-                if chunk and not take(chunk):
-                    stopped.set_result(False)
-                elif content.total_bytes > self._bytes_read or content.is_eof():  # reading made room to inflate more
-                    stopped.set_result(True)
+                is_ready = take(chunk) if chunk else True
             except Exception as error:
+                stop_listening()
                 stopped.set_exception(error)
+            else:
+                if not is_ready or content.is_eof() or content.exception() or handler.transport is None:
+                    stop_listening()
+                    stopped.set_result(is_ready)
 
-        handler.listener = listener
+        def stop_listening() -> None:
+            if (
+                content.__class__ is not aiohttp.StreamReader
+            ):  # or else the connection may already serve another request
+                content.__class__, handler.listener = aiohttp.StreamReader, None
+
+        content.__class__, handler.listener = _Diverted, listener
         try:
             is_ready: bool = await stopped
             return is_ready
         finally:
-            if handler.listener is listener:  # or else the connection already serves another request
-                handler.listener = None
+            stop_listening()

@@ -1,4 +1,4 @@
-"""Chunks are handled from the socket's callback. This rests on aiohttp's private `_factory` and `_reading_paused`."""
+"""Chunks are handled from the socket's callback. This rests on how aiohttp's handler feeds its reader."""
 
 import asyncio
 import random
