@@ -95,7 +95,7 @@ class CandidateQueue:
         return bool(self._hold_on(upstream)) and not all(self._hold_on(other.upstream) for other in self._waiting)
 
     def holds(self) -> tuple[dict[str, Failure], float | None]:
-        """Why each held or full target is so; and, if that is all of them, the seconds until one is free."""
+        """Returns why each held or full target cannot be called and, if none can, the seconds until one is free."""
         upstreams = {each.name: each for each in (*(candidate.upstream for candidate in self._waiting), *self.taken)}
         holds = {name: hold for name, upstream in upstreams.items() if (hold := self._hold_on(upstream))}
         causes = {name: _cause_of(hold) for name, hold in holds.items()}

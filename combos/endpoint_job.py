@@ -25,7 +25,10 @@ _NO_ENDPOINT = re.compile(
 
 
 class EndpointJob(Job):
-    """`meter` is that of a forwarded endpoint. `adjusted` is what was changed in parsing the body."""
+    """A request to an endpoint other than a conversation's.
+
+    `meter` is set for a forwarded endpoint. `adjusted` is what was changed in parsing the body.
+    """
 
     def __init__(
         self, endpoint: Endpoint, body: Json, meter: Meter | None, route: Route, adjusted: Sequence[str]
@@ -61,7 +64,7 @@ class EndpointJob(Job):
         self.body.clear()
 
     def review(self, attempt: Attempt) -> None:
-        """Reads the many ways of saying "no such endpoint here" as one, which is neither retried nor held."""
+        """Turns each way of saying "no such endpoint here" into one failure, which causes no retry and no hold."""
         failure = attempt.failure
         if failure and failure.blame is Blame.RATE_LIMIT:  # images, audio and embeddings have allowances of their own
             attempt.fail(replace(failure, is_of_model=True))

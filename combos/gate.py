@@ -24,7 +24,7 @@ class TargetFull(NoRoom):
 
     @property
     def summary(self) -> str:
-        """The message as a clause."""
+        """The message with no capital or full stop, for use inside another sentence."""
         return self.message[0].lower() + self.message[1:].removesuffix(".")
 
 
@@ -35,7 +35,7 @@ class Gate(Protocol):
         """Reserves what the attempt may use, or raises a Problem."""
 
     def note_headers(self, attempt: Attempt, headers: httpx.Headers) -> None:
-        """Takes in what a reply's headers say of the provider's own limits."""
+        """Notes what a reply's headers say of the provider's own rate limits."""
 
     def release(self, attempt: Attempt) -> None:
         """Replaces the reservation with what the attempt used."""

@@ -60,7 +60,7 @@ class Job(ABC):
         return upstream.price is not None
 
     def review(self, attempt: Attempt) -> None:  # noqa: B027
-        """May explain an attempt's failure anew, before health and the loop read it."""
+        """Lets the job reclassify an attempt's failure, before health and the loop read it."""
 
     def marks_health(self, failure: Failure) -> bool:
         return True

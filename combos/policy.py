@@ -54,7 +54,7 @@ def rules_out(failure: Failure, failed: Upstream, other: Upstream) -> bool:
     if failure.blame is Blame.REQUEST:
         # A request that is too much for one account's allowance may suit another's.
         return other.model == failed.model and failure.category not in (Category.RATE_LIMIT, Category.OUT_OF_CREDIT)
-    if failure.blame is Blame.CONTEXT and failure.flaw is not Flaw.TRUNCATED:  # which belies the stated window
+    if failure.blame is Blame.CONTEXT and failure.flaw is not Flaw.TRUNCATED:  # truncation shows the window is wrong
         if other.context_window and failed.context_window:
             return other.context_window <= failed.context_window
         return (other.account.root, other.model) == (failed.account.root, failed.model)

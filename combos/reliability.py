@@ -30,7 +30,7 @@ class Record(NamedTuple):
 
     @property
     def doubt(self) -> float:
-        """The lowest rate of bad answers that fits the record (Wilson's bound), so the little-tried get a chance."""
+        """The lowest plausible rate of bad answers (Wilson's bound). It favours targets with few attempts."""
         count, bad, z = self.attempts + _GOOD_AT_START, self.bad, _STANDARD_ERRORS
         return (bad + z * z / 2 - z * math.sqrt(bad * (count - bad) / count + z * z / 4)) / (count + z * z)
 

@@ -42,7 +42,7 @@ class Traffic:
         return fmean([timings[upstream] for timings in self._timings.values() if upstream in timings] or [0])
 
     def turn(self, combo: str, key: str) -> int:
-        """Whose turn it is. Each new key starts one further on, so that keys do not move in step."""
+        """The key's round-robin counter. Each new key starts one further on, so that keys do not move in step."""
         turns = self._turns.get(combo, {})
         return turns.get(key, len(turns)) if key else next(iter(turns.values()), 0)
 

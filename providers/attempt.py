@@ -169,7 +169,7 @@ class Attempt:
         unweighed = 0
 
         def take(chunk: bytes) -> bool:
-            """Does all that a chunk needs, or returns False if some of that may have to wait."""
+            """Reads and relays a chunk without waiting. Returns False if the task must finish the work."""
             nonlocal unweighed
             self._heard = time.monotonic()
             unweighed += len(chunk)

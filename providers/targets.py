@@ -17,7 +17,7 @@ def split_target(target: str) -> tuple[str, str]:
 
 
 def is_model_name(model: str) -> bool:
-    """Bedrock has the name in its URL, where `.` and `..` would lead to another path."""
+    """Whether a model's name is usable. `.` and `..` are not, since Bedrock has the name in its URL's path."""
     return 0 < len(model) <= MAX_MODEL_NAME and model.isprintable() and model not in (".", "..")
 
 

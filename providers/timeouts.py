@@ -33,7 +33,7 @@ class ReplyTimer:
         self._latest = self._start + self._timeouts.whole
 
     def wait_for_client(self) -> None:
-        """The client's time to read is not the upstream's to write."""
+        """Moves the deadline while the client reads, so that a slow client does not time the upstream out."""
         self._deadline.move(self._deadline.now() + self._timeouts.idle)
 
     def wait_for_upstream(self, reader: ReplyReader) -> None:

@@ -63,7 +63,7 @@ class Workers:
             await worker.wait()
 
     async def _ask_holding(self, held: AsyncExitStack, question: bytes) -> Answer | None:
-        """Keeps the share and the slot until the worker is done, even if the request has gone."""
+        """Asks a worker, and keeps the key's share and the slot until it is done, even if the request has gone."""
         async with held:
             return await self._ask(question)
 

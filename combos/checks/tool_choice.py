@@ -15,7 +15,7 @@ class ToolChoiceCheck:
 
     @property
     def needs_whole_reply(self) -> bool:
-        """A list of allowed tools is a permission, so no other call may reach the client even as part of a stream."""
+        """Whether to hold the stream: with a list of allowed tools, no other call may reach the client."""
         return bool(self.choice.names) and not self.choice.forced
 
     async def judge(self, attempt: Attempt) -> Failure | None:

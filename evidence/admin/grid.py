@@ -60,7 +60,7 @@ class EvidencePage(ProbePage, ReadOnlyPage):
 
 
 def _back(request: HttpRequest, row: ProbeResult) -> HttpResponse:
-    """To the page that has the button, with its search and page number."""
+    """Redirects to the page on which the button was pressed, with its search and page number."""
     referer = request.headers.get("referer", "")
     if url_has_allowed_host_and_scheme(referer, {request.get_host()}):
         return redirect(referer)

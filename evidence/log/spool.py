@@ -68,7 +68,7 @@ def store_what_was_set_aside() -> None:
 
 
 def _write(batch: Batch) -> bool:
-    # In doubt, because the writer may yet commit it, and because workers that start together all find the file.
+    # Marked as perhaps written already: the writer may yet commit it, and so may a worker that starts with this one.
     content = msgspec.msgpack.encode(asdict(batch) | {"in_doubt": True, "columns": COLUMNS})
     draft = _folder() / f"{batch.id}.draft"
     try:

@@ -42,7 +42,7 @@ def store(batch: Batch) -> int:
 
 
 def _measures(batch: Batch) -> list[tuple[int, str, str, str, float]]:
-    """Each measure twice: for its hour, and for its day."""
+    """The rows to add for a batch's measures: one for each measure's hour, and one for its day."""
     return sorted(
         (hours, start, target, name, value)
         for (hour, target), measures in batch.measures.items()

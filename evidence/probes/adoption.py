@@ -1,4 +1,7 @@
-"""The only way in which evidence changes routing. Each function returns sentences that say what it did."""
+"""Adopts and withdraws findings, the only way in which probes change routing.
+
+Each function returns sentences that say what it did.
+"""
 
 from copy import copy
 from dataclasses import replace

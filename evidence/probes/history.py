@@ -78,7 +78,7 @@ class InForce:
             self._repairs[row.connection_id, row.model].append(row)
 
     def settings(self, provider: str, connection: str, model: str) -> Settings | None:
-        """None if the connection is gone, or its name has passed to another provider."""
+        """A target's settings, or None if its connection is gone or now belongs to another provider."""
         if (found := self._connections.get((provider, connection))) is None:
             return None
         profile = self._profiles.get((found.pk, model)) or ModelProfile(connection=found, name=model)

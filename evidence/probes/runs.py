@@ -49,7 +49,7 @@ def _new_run(
     kind: str = ProbeKind.MERGE,
     max_cost_usd: float | None = None,
 ) -> ProbeRun:
-    """A schedule's own kind and limit apply, if one is given."""
+    """Builds a run. If a schedule is given, the run takes its kind and cost limit."""
     listed = [targets] if isinstance(targets, str) else list(targets)
     run = ProbeRun(targets=listed, started_by=started_by, kind=kind)
     if schedule:

@@ -82,7 +82,7 @@ class Drafts:
 
 
 def release(links: Iterable[str], sizes: Counter[str]) -> None:
-    """The reverse of `Drafts.acquire`."""
+    """Drops links, deletes the pieces that no link leads to any more, and takes their bytes off `sizes`."""
     dropped = Counter(links)
     while dropped:
         rows = list(rows_with("digest", dropped, "digest", "uses", "key", "size", "links"))
@@ -140,5 +140,5 @@ def _batches(values: Iterable[str]) -> Iterator[list[str]]:
 
 @lru_cache(maxsize=1024)
 def _hash_key(secret_key: str, key: str) -> bytes:
-    """Without a secret in the hash, a copy of the database could confirm a guess at what was said."""
+    """The secret for hashing a key's pieces. Without one, a copy of the database could confirm a guessed prompt."""
     return salted_hmac("turnout.stored-piece", key, secret_key, algorithm="sha256").digest()

@@ -5,7 +5,10 @@ from providers.secrets import WrongSecretKey, decrypt, encrypt
 
 
 def renew_conversations() -> None:
-    """What cannot be read is left as it is. It counts as not found, and goes when its retention ends."""
+    """Encrypts stored responses under the current secret key.
+
+    What cannot be read is left as it is. It counts as not found, and goes when its retention ends.
+    """
     for model in (StoredResponse, StoredPiece):
         rows = model.objects.exclude(encrypted="").order_by("id").values_list("id", "encrypted")
         for row_id, token in rows.iterator(chunk_size=50):

@@ -73,7 +73,7 @@ class HttpProtocol(HttpToolsProtocol):
         super().on_message_begin()
 
     def _await_request(self) -> None:
-        """Starts the wait that uvicorn itself has only after a reply."""
+        """Starts the timeout for the next request. Uvicorn itself starts it only after a reply."""
         self.timeout_keep_alive_task = self.loop.call_later(self.timeout_keep_alive, self.timeout_keep_alive_handler)
 
     def _set_read_deadline(self) -> None:

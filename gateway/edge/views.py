@@ -38,7 +38,7 @@ class InferenceView(AsyncAPIView):
     stream = False  # where the path says so, and not the body
 
     def initial(self, request: Request, *args: Any, **kwargs: Any) -> None:
-        """Leaves the throttles for later: a small body is read first, so that a refusal is logged with its model."""
+        """Checks the key and its permissions. Throttles run after a small body is read, so the log has the model."""
         self.perform_authentication(request)
         self.check_permissions(request)
 

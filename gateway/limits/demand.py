@@ -39,7 +39,10 @@ class Demand(msgspec.Struct):
     choices: int = 1
 
     def ask(self, allowance: Allowance, call: Call, *, is_counted: bool = False) -> Ask:
-        """A request that `is_counted` has passed the scope's rate limits, so only its budget can refuse it now."""
+        """What to reserve in one scope for a call.
+
+        A request that `is_counted` has passed the scope's rate limits, so only its budget can refuse it now.
+        """
         usd = None if allowance.budget_usd is None else min(self._most_usd(call), _MAX_RESERVED_USD)
         if (limit := allowance.tokens_per_minute) is None:
             return Ask(allowance, 0, 0, usd, 0 if is_counted else 1)

@@ -16,7 +16,7 @@ _NONE_ELSEWHERE = (0, 0)
 def rate_limit_headers(
     allowances: Sequence[Allowance], limits: Limits, elsewhere: Mapping[Scope, Sequence[int]], now: float
 ) -> list[tuple[bytes, bytes]]:
-    """`elsewhere` has the requests and tokens that other processes have counted. The tightest limit is told."""
+    """The `x-ratelimit-*` headers for a key's tightest limits. `elsewhere` has other processes' counts."""
     tightest: dict[int, tuple[int, int, int]] = {}
     for each in allowances:
         use, others = limits.uses[each.scope], elsewhere.get(each.scope, _NONE_ELSEWHERE)

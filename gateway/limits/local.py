@@ -64,7 +64,7 @@ class Limits:
         return None
 
     def upload_refusal(self, allowances: Sequence[Allowance], now: float, *, spends: bool) -> Problem | None:
-        """What `admit` would raise for even the smallest request, unless one in flight may yet make room."""
+        """The refusal that even the smallest request would get, or None if waiting might make room."""
         for allowance in allowances:
             problem = self._refusal(Ask(allowance, input_tokens=int(spends), usd=0.0 if spends else None), now)
             if problem and not (isinstance(problem, NoRoom) and problem.in_flight):
@@ -134,7 +134,7 @@ def refusal(ask: Ask, use: Use, spent: float, now: float) -> Problem | None:
 
 
 def too_soon(scope: Scope, message: str, wait: float, *, in_flight: bool = False) -> Problem:
-    """A caller that is over its own rate is told at once. A target that is may be skipped, or waited for."""
+    """The error for a rate limit: final for a key's, and a `TargetFull` for a connection's or a model's."""
     if scope.kind in (CONNECTION, MODEL):
         return TargetFull(Category.RATE_LIMIT, message, scope, wait, in_flight=in_flight)
     return Problem(Category.KEY_RATE_LIMIT, message, retry_after=wait)

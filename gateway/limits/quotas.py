@@ -25,7 +25,7 @@ class Quotas:
         zeros = [name.decode("latin-1").lower() for name, value in headers.raw if value == b"0"]
         if zeros and (wait := max(_wait(name, headers, now) for name in zeros)) > 0:
             self.exhausted = {name: until for name, until in self.exhausted.items() if until > now}
-            # A reset is when the whole allowance is back. Some of it may be sooner, so a request then finds out.
+            # The reset says when the whole allowance is back. Part may be back sooner, so try again within a minute.
             self.exhausted[target] = now + min(wait, window.SECONDS)
 
     def check(self, target: str, now: float) -> None:

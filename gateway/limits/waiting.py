@@ -55,7 +55,7 @@ class Place:
         self._front: asyncio.Lock | None = None  # held while this request is the first of its line
 
     async def wait(self, refusals: Collection[NoRoom], seconds: float) -> float | None:
-        """As `Gate.wait`."""
+        """Waits in line until it is worth asking again. Returns how long that took, or None if time runs out."""
         lines, started = self._lines, time.monotonic()
         certain = min((refusal.wait for refusal in refusals if not refusal.in_flight), default=math.inf)
         is_in_flight = any(refusal.in_flight for refusal in refusals)

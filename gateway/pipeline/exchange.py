@@ -193,7 +193,7 @@ class Exchange:
             self._accounting.input_tokens = max(estimate_tokens(dumps(incoming.body)), as_counted)
 
     def _with_history(self, obstacle: Obstacle) -> Obstacle:
-        """Also rules out the targets that cannot reach a history which only a provider has."""
+        """Extends `obstacle` to rule out other connections, when only one provider has the history."""
         conversation = self._conversation
         return (lambda upstream: conversation.obstacle(upstream) or obstacle(upstream)) if conversation else obstacle
 

@@ -81,7 +81,7 @@ class Ledger:
         return self.limits.rate_refusal(key.allowances, self.clock.now(), spends=spends) if key.allowances else None
 
     def upload_refusal(self, key: Key, *, spends: bool) -> Problem | None:
-        """Likewise, for its tokens and budget too. It takes longer, and is worth it before reading a large body."""
+        """The refusal that a key's rates or budget already call for. It is checked before a large body is read."""
         return self.limits.upload_refusal(key.allowances, self.clock.now(), spends=spends)
 
     def rate_limit_headers(self, key: Key) -> list[tuple[bytes, bytes]]:

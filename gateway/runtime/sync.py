@@ -61,7 +61,7 @@ class Sync:
                 await self._read()
 
     def latest_snapshot(self) -> Snapshot:
-        """For a page that must show what was saved a moment ago. It asks the database, so it is not for the loop."""
+        """A snapshot that has the latest edits, for admin pages. It queries, so do not call it on the event loop."""
         is_current = _revisions()[Revision.CONFIG] == self._seen[Revision.CONFIG]
         return self.snapshot if is_current else Snapshot.load()
 

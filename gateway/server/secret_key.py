@@ -16,7 +16,7 @@ _ENCRYPTED = ("encrypted_api_key", "encrypted_headers", "encrypted_credentials")
 
 
 def check_secret_key() -> None:
-    # Once there is a witness, a credential that cannot be read is one damaged row, which must not stop the rest.
+    # The witness is a known encrypted value. Once it exists it alone decides, so a damaged credential stops nothing.
     if not Remembered.objects.filter(key=_WITNESS).exists():
         for tokens in Connection.objects.values_list(*_ENCRYPTED):
             for token in filter(None, tokens):

@@ -66,7 +66,7 @@ class TemporarySigV4(TokenAuth):
         return request
 
     def _is_refusal(self, response: httpx.Response) -> bool:
-        """AWS refuses expired keys with a 403. New ones would not help where it is a permission that is missing."""
+        """Whether new keys might help. AWS answers 403 both for expired keys and for a missing permission."""
         is_denied = response.headers.get("x-amzn-errortype", "").startswith("AccessDenied")
         return response.status_code in (401, 403) and not is_denied
 

@@ -67,4 +67,4 @@ class Grant(ABC):
 
     @abstractmethod
     async def fetch(self, last: Token | None) -> Token:
-        """Raises NoToken."""
+        """Gets a new token from the issuer, or raises NoToken."""

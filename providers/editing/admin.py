@@ -1,4 +1,4 @@
-"""The part of every admin page that saves its form."""
+"""Saves admin forms so that no edit is lost and none is made twice."""
 
 from typing import Any
 
@@ -95,7 +95,7 @@ class CarefulAdmin(ModelAdmin):  # type: ignore[misc]
         _hold_back(request, merge, notices)
 
     def _offer_to_add_again(self, request: HttpRequest) -> None:
-        if not (loaded := _loaded(request)):  # the offer was made, and this is the answer
+        if not (loaded := _loaded(request)):  # the user has seen the notice, and saved again
             return
         merge = Merge(loaded, request.POST, {})
         for rows in self._blank_forms(request, None)[1]:
@@ -127,7 +127,7 @@ def _loaded(request: HttpRequest) -> Data:
 
 
 def _digest(request: HttpRequest) -> str:
-    """Tells one sending of a form from all others, as each loading has a CSRF token of its own."""
+    """A digest that identifies a submitted form. Each loading has its own CSRF token, so only a resend matches."""
     if "csrfmiddlewaretoken" not in request.POST:
         return ""
     return salted_hmac("sent form", request.path + request.POST.urlencode(), algorithm="sha256").hexdigest()

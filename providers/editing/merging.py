@@ -29,7 +29,7 @@ def shown_in(form: Form, inlines: Iterable[Rows]) -> Data:
 
 
 class Merge:
-    """`data` has each part as it was typed, or as it is stored now if it was left alone."""
+    """A form merged with the stored row. `data` has what was typed, and the stored value of untouched fields."""
 
     def __init__(self, loaded: Data, typed: QueryDict, stored: Data) -> None:
         self._loaded, self._typed, self._stored = loaded, dict(typed.lists()), stored

@@ -1,4 +1,4 @@
-"""What a hold is, and whom it keeps from what."""
+"""The data types of holds: which connection or model is held, for which key, and until when."""
 
 from dataclasses import dataclass
 from datetime import datetime

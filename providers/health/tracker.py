@@ -23,7 +23,7 @@ from providers.wire.errors import Category
 
 MAX_LEVEL = 20
 LOCKOUTS_PER_KEY = 1000  # that one key's requests may begin: clients choose the model names in direct calls
-EVIDENCE_SECONDS = 60  # for how long after its end one key's lockout still bears out another's failure
+EVIDENCE_SECONDS = 60  # how long an ended lockout of one key still counts when a second key fails
 CLOCK_SKEW_SECONDS = 60  # by which another node's clock may be ahead
 TRIAL_SECONDS = 15  # for how long one key's trial request keeps other keys away
 
@@ -55,7 +55,7 @@ class Observation(msgspec.Struct):
     key: str
     started: float
     trials: list[HoldKey] = []
-    cleared: dict[HoldKey, Hold] = {}  # at its first content, so a break after that relapses
+    cleared: dict[HoldKey, Hold] = {}  # by its first content; they come back if the reply then fails
 
 
 class Health:

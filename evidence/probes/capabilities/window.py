@@ -95,7 +95,7 @@ class WindowSearch:
         self._take_hint(self.hint, *sorted(numbers))
 
     def _take_hint(self, *figures: int | None) -> None:
-        """Keeps the first of the figures that nothing so far rules out."""
+        """Takes as the likely window the first figure that the prompts so far do not rule out."""
         self.hint = next((figure for figure in figures if figure and self.read <= figure < self.overflowed), None)
 
     @property

@@ -225,7 +225,7 @@ def _is_own_host(entry: Entry, cloud: Cloud) -> bool:
 
 
 def _servers_identity(params: Settings) -> Entry:
-    """LiteLLM signs in as the server when it has no credentials. Here the server must allow that."""
+    """Gives a deployment with no credentials the server's own identity, as LiteLLM does, if that is allowed."""
     if settings.CLOUD_IDENTITY:
         params.note(None, "It has no credentials, so it uses the server's own. That needs TURNOUT_CLOUD_IDENTITY=1.")
         return {"credentials": ENVIRONMENT}

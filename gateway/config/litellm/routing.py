@@ -117,7 +117,10 @@ class _Groups:
 
 
 class _Combos:
-    """Combos cannot form a cycle, so each lists all that it falls back to, and nests only groups with no fallbacks."""
+    """Builds the combos for LiteLLM's model groups.
+
+    Combos cannot form a cycle, so each lists all that it falls back to, and nests only groups with no fallbacks.
+    """
 
     def __init__(self, groups: _Groups, strategy: str, shared: dict[str, float]) -> None:
         self._groups, self._strategy, self._shared = groups, strategy, shared

@@ -134,7 +134,7 @@ class Field(NamedTuple):
 
 
 def is_empty(value: object) -> bool:
-    """Whether a value says nothing. An empty object does: it turns a tool or a search on."""
+    """Whether a value is as good as absent. An empty object is not, since it can turn a tool or a search on."""
     return value is None or value is False or value in ("", [])
 
 

@@ -20,7 +20,7 @@ MAX_FOR_A_TARGET, MAX_FOR_A_KEY = 32, 1000
 
 
 class Place(NamedTuple):
-    """Where a repair is remembered. A later one in the same place replaces it."""
+    """What a learned repair is stored under. A later repair with the same place replaces it."""
 
     target: str
     key: str

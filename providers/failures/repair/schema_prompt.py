@@ -53,7 +53,7 @@ def _gemini(body: Json) -> Json:
 
 
 def _is_json_mode_with_tools(output: Json, body: Json) -> bool:
-    """Models that take no schema mostly take plain JSON mode, though not together with tools."""
+    """Whether a request has JSON mode and tools, which models that enforce no schema mostly refuse together."""
     return output.get("type") == "json_object" and bool(body.get("tools"))
 
 

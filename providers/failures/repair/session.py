@@ -49,7 +49,10 @@ def lacks_endpoint(upstream: Upstream, attempt: Attempt) -> bool:
 
 
 class RepairSession:
-    """`render` makes the request's call with given quirks. `asked` is the client's own body."""
+    """Chooses and undoes the repairs of one request on one target.
+
+    `render` makes the request's call with given quirks. `asked` is the client's own body.
+    """
 
     def __init__(self, upstream: Upstream, quirks: Quirks, render: Callable[[Quirks], Call], asked: Json) -> None:
         self.applied: list[Repair] = []
@@ -105,7 +108,7 @@ class RepairSession:
         return is_new and repair.respects(self._upstream)
 
     def _changes(self, quirks: Quirks, before: Call, *, may_lose: bool) -> bool:
-        """Whether the request would change. Unless its endpoint is missing, no other protocol may lose what it asks."""
+        """Whether the quirks change the call. A change of protocol that drops something counts only if `may_lose`."""
         with suppress(Problem):
             call = self._render(quirks)
             return (call.body, call.headers) != (before.body, before.headers) and (
