@@ -56,8 +56,9 @@ class Prompt:
     def _gather_turn(self, turn: Json) -> None:
         start = len(self.texts)
         self._gather([{name: value for name, value in turn.items() if name in _READ_OF_A_TURN}])
-        if turn.get("role") in ("assistant", "model"):  # templates drop earlier reasoning
-            self.texts[start:] = [text.rpartition("</think>")[2] for text in self.texts[start:]]
+        # Templates drop earlier reasoning, and some hosts drop the whole turn that has it.
+        if turn.get("role") in ("assistant", "model") and any("</think>" in text for text in self.texts[start:]):
+            del self.texts[start:]
 
     def _gather(self, values: list[Any]) -> None:
         texts = self.texts

@@ -88,6 +88,7 @@ def test_with_no_other_target_the_error_says_how_to_raise_the_window(upstream, r
         (Usage(input=600), {"messages": turns("- " * 6000)}),
         (Usage(input=600), {"messages": turns("a" + " " * 9000 + "b")}),
         (Usage(input=600), {"messages": [*turns("Hi"), turns("", "Yes")[1] | {"notes": words(9000)}, *turns("And?")]}),
+        (Usage(input=600), {"messages": turns("Hi", f"<think>Hmm</think>{words(9000)}", "And?")}),
         (Usage(input=600), {"messages": turns(words(1500)), "truncate_prompt_tokens": 600}),
         (Usage(input=600), {"messages": turns(words(9000)), "transforms": ["middle-out"]}),
         (Usage(input=600), {"messages": turns("Hi", f"<think>{words(9000)}</think>Hello", "And?")}),
