@@ -41,7 +41,7 @@ class Arguments:
         return self._nesting.has_closed()
 
     def passes(self, piece: str) -> bool:
-        """Takes in a piece that simply continues the object, and says so. Any other must go to `add`."""
+        """The fast path: takes a piece that only continues the object. If it returns False, call `add`."""
         if self._after_brace or self._held is not None or len(self._opening) < _OPENING or "{" in piece or "}" in piece:
             return False
         self._passed.append(piece)
@@ -100,7 +100,7 @@ class Arguments:
 
 
 def _objects_in(text: str) -> list[str] | None:
-    """The objects, but for empty ones, that stand side by side in `text`. None if it holds anything else."""
+    """The JSON objects that follow each other in `text`, without empty ones. None if it holds anything else."""
     objects, at = [], len(text) - len(text.lstrip())
     while at < len(text):
         try:

@@ -14,7 +14,7 @@ _INFERENCE_PROFILE = re.compile(r"^(arn:[^/]+:inference-profile/)?(us|us-gov|eu|
 
 
 def model_path(model: str, operation: str) -> str:
-    """`model` is a model's id, an inference profile's, or an ARN, which has slashes of its own."""
+    """The path of an operation on a model. The name is escaped, since an ARN has slashes of its own."""
     return f"/model/{quote(model, safe='')}/{operation}"
 
 
@@ -24,7 +24,7 @@ def count_request(model: str, **given: Json) -> tuple[str, Json]:
 
 
 def control_plane(root: str) -> str:
-    """AWS lists models on another host than the one that runs them. Any other base URL is taken to do both."""
+    """The base URL for listing models. AWS has a separate host for that; any other base URL stays as it is."""
     return _RUNTIME_HOST.sub("https://bedrock", root)
 
 

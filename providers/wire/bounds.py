@@ -123,14 +123,14 @@ def _is_run_by_provider(tool: object) -> bool:
 
 
 def _refers_to_items(items: object) -> bool:
-    """In Responses, an id with no type and no role stands for a stored item."""
+    """Whether a Responses input refers to stored items, as one with no type and no role does."""
     return isinstance(items, list) and any(
         isinstance(item, dict) and not (item.get("type") or item.get("role")) for item in items
     )
 
 
 def _largest(counts: list[Any]) -> int:
-    """Servers differ on which of two limits they obey. Some take a number in quotes."""
+    """The largest of the limits, since servers differ on which they obey. A number in quotes counts too."""
     largest = 0
     for each in filter(None, counts):
         if type(each) in (int, float) or (type(each) is str and each.isdecimal() and len(each) < 20):

@@ -12,7 +12,7 @@ _USERS_FIELDS = frozenset(("tools", "args", "input", "response", "generationConf
 
 
 def bucket_urls(urls: Iterable[str | None]) -> list[str]:
-    """Any URL but a web address counts, since the clouds do not say which spellings they take."""
+    """The URLs that may name a bucket: all but web addresses, as the clouds do not say what they take."""
     return [url for url in urls if url and not _WEB_URL.match(url)]
 
 

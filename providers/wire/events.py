@@ -45,7 +45,7 @@ class Usage(Value, frozen=True):
         return cls(fresh, read, written, output, thought)
 
     def __add__(self, other: "Usage") -> "Usage":
-        """A count that neither reports stays unreported."""
+        """Adds two usages. A count that neither reports stays unreported."""
         pairs = zip(astuple(self), astuple(other), strict=True)
         return Usage(*[theirs if ours is None else ours + (theirs or 0) for ours, theirs in pairs])
 

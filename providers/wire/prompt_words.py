@@ -83,7 +83,7 @@ def allows_shortening(body: Json) -> bool:
 
 
 def _clears_only_thinking(management: Any) -> bool:
-    """Claude Code asks for that in its requests, and reasoning is not counted anyway."""
+    """Whether `context_management` only clears thinking, as Claude Code's does. That is never counted."""
     edits = management.get("edits") if type(management) is dict else None
     return type(edits) is list and all(
         type(edit) is dict and str(edit.get("type")).startswith("clear_thinking") for edit in edits

@@ -67,7 +67,7 @@ def write_request(conversation: Conversation, destination: Destination) -> Json:
 
 
 def _options(conversation: Conversation, destination: Destination) -> Json:
-    """Only the options that servers other than OpenAI's are used to."""
+    """The request's options to send. Those that only OpenAI's own server knows are left out."""
     if not (given := conversation.options):
         return given
     user = "user" if "user" in given else "safety_identifier"

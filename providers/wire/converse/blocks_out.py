@@ -37,7 +37,7 @@ _NOT_IN_A_NAME = re.compile(r"[^A-Za-z0-9()\[\]-]+")
 
 
 def carries(media: Media) -> bool:
-    """Bedrock fetches no URL but S3's, and must be told the format."""
+    """Whether Converse can take the media: it must be inline or in S3, and of a known format."""
     return (media.url is None or media.url.startswith("s3://")) and _format(media) is not None
 
 
@@ -53,7 +53,7 @@ class BlockWriter:
         self._documents: dict[str, int] = {}  # how often each name was used
 
     def write(self, parts: Iterable[Part]) -> list[Json]:
-        """Blank text is left out, since Bedrock refuses it."""
+        """The parts as content blocks. Blank text is left out, since Bedrock refuses it."""
         blocks: list[Json] = []
         moved: list[Media] = []
         for part in parts:
@@ -93,7 +93,7 @@ class BlockWriter:
         return {media.kind: present(format=_format(media), name=name, source=source)}
 
     def _document_name(self, given: str | None) -> str:
-        """Bedrock demands a name, of few kinds of character, that no other document in the request has."""
+        """A name for a document that is unique in the request, and has only characters that Bedrock takes."""
         name = _NOT_IN_A_NAME.sub(" ", (given or "")[:180]).strip() or "Document"
         while count := self._documents.get(name):
             self._documents[name] += 1

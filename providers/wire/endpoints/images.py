@@ -41,7 +41,7 @@ def check(reply: Json, settings: Json) -> int:
 
 
 def events(kind: str) -> Events:
-    """`kind` is what the events' types begin with."""
+    """How an image endpoint streams. Its events' types begin with `kind`."""
     return Events(_read_event, _unfolding(f"{kind}.completed"), _wanted, are_named=True)
 
 

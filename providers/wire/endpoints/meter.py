@@ -48,7 +48,7 @@ class Meter:
             self.quantity, self.is_stated = quantity, True
 
     def billed_quantity(self, text_size: int) -> float:
-        """A file can understate its own length, but not that of its transcript."""
+        """The quantity to bill. A file may understate its length, so its transcript's size sets a minimum."""
         if self.unit is Unit.MINUTE and not self.is_stated:
             return max(self.quantity, text_size / _TRANSCRIPT_BYTES_A_MINUTE)
         return self.quantity

@@ -34,7 +34,10 @@ _AUDIO_TYPE = re.compile(r"(audio/[\w.+-]+|application/ogg)(; ?[\w-]+=[\w.-]+)*"
 
 
 class EndpointReader(ReplyReader):
-    """`body` is the request. `media_type` is what the upstream called its reply, and then what the client is told."""
+    """Reads one reply of a forwarded endpoint.
+
+    `body` is the request. `media_type` is what the upstream called its reply, and then what the client is told.
+    """
 
     def __init__(
         self, endpoint: Forwarded, body: Json, meter: Meter, protocol: Protocol, decoder: Decoder, media_type: str

@@ -62,7 +62,7 @@ def _read_completion(event: Json, settings: Json) -> Progress:
 
 
 def _prompts(body: Json) -> int:
-    """A list that holds a token is one prompt."""
+    """How many prompts a completion request has. A list of token ids is one prompt."""
     prompt = body.get("prompt", "")
     return 1 if isinstance(prompt, str) or any(isinstance(each, int) for each in prompt) else len(prompt)
 
@@ -89,7 +89,7 @@ def check_moderation(reply: Json, settings: Json) -> int:
 
 
 def measure_rerank(body: Json) -> Meter:
-    """The model reads the query again with each document."""
+    """Estimates a rerank's tokens and searches. The query counts once for each document."""
     documents, query, text = len(body["documents"]), dumps(body["query"]), dumps(body)
     tokens = estimate_tokens(text) + estimate_tokens(query) * (documents - 1)
     searches = -(-documents // _DOCUMENTS_IN_A_SEARCH)

@@ -17,7 +17,7 @@ def _path(model: str, stream: bool) -> str:
 
 
 def _patch(body: Json, destination: Destination) -> Json:
-    """Vertex demands each turn's role, and its older models pair calls with responses by order alone."""
+    """Fits a body to Vertex, which demands each turn's role, and whose older models take no call ids."""
     contents = [each if each.get("role") else each | {"role": role_of(each)} for each in listed(body["contents"])]
     if destination.quirks.model_family == "gemini-2":
         contents = [each | {"parts": list(map(_without_id, listed(each.get("parts") or [])))} for each in contents]

@@ -22,7 +22,7 @@ _BETAS = frozenset(
 
 
 class ChunkFramer(EventStreamFramer):
-    """Each `chunk` event holds one Messages event, in base64."""
+    """Unwraps Messages events from Bedrock's stream, where each `chunk` event holds one in base64."""
 
     def event(self, name: bytes, payload: bytes) -> tuple[bytes, bytes]:
         if name != b"chunk":

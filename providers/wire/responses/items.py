@@ -49,7 +49,10 @@ class HeldHistory:
     was_text: bool  # the client gave the rest as a string
 
     def shorten(self, body: Json, destination: Destination) -> Json:
-        """For that connection, the body as the client sent it. Its provider may have state that no item holds."""
+        """For the connection that stored the history, the body as the client sent it.
+
+        Its provider may have state that no item holds.
+        """
         quirks = destination.quirks
         if not destination.issuer.startswith(f"responses:{self.connection}/"):
             return body
@@ -75,7 +78,7 @@ class References:
 
 
 def references_in(body: Json) -> References:
-    """Leaves any field of the wrong type for the outline to refuse."""
+    """The stored ids that a request names. A field of the wrong type is left for the outline to refuse."""
     conversation, given, is_stored = body.get("conversation"), body.get("input"), body.get("store") is not False
     found = References(
         _text(body.get("previous_response_id")),
