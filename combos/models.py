@@ -1,14 +1,12 @@
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 
-from django.core.exceptions import ValidationError
 from django.core.validators import MaxValueValidator, MinValueValidator
 from django.db import models
-from django.dispatch import receiver
 
-from combos.names import combo_name, names_combo
+from combos.names import combo_name
 from combos.validation import Directory, check_overrides
-from providers.models import Connection, renaming
-from providers.rules import Problems, finite, stored
+from providers.models import Connection
+from providers.rules import Problems, finite
 
 _DAY = 86_400
 
@@ -113,10 +111,7 @@ class Combo(models.Model):
     def clean(self) -> None:
         """Checks the combo's own fields. `Directory.problems_of` checks its targets, which are separate rows."""
         self.attempt_overrides = [] if self.attempt_overrides is None else self.attempt_overrides
-        problems, before = Problems(), stored(self)
-        with problems.of("name"):
-            if before and before.name != self.name:
-                renaming.send(Combo, row=before)
+        problems = Problems()
         with problems.of("attempt_overrides"):
             check_overrides(self.attempt_overrides)
         problems.raise_any()
@@ -146,25 +141,6 @@ def stored_directory(without: Combo | None = None) -> Directory:
 def directory_with(combo: Combo, targets: Sequence[str]) -> Directory:
     """The names as they will be once `combo`, which may be new or renamed, is saved with `targets`."""
     others = stored_directory(without=combo)
-    return Directory(others.connections, {**others.combos, combo.name: targets})
-
-
-def check_unused(rows: Collection[Connection | Combo]) -> None:
-    """Refuses to let `rows` be deleted or renamed while a combo that is not among them has one as a target."""
-    combos = {row.name for row in rows if isinstance(row, Combo)}
-    connections = {row.name for row in rows if isinstance(row, Connection)}
-    users: dict[str, set[str]] = {}
-    every_combo = set(Combo.objects.values_list("name", flat=True))
-    for user, target in Target.objects.values_list("combo__name", "target"):
-        is_combo = names_combo(target, user, every_combo)
-        name = target if is_combo else target.partition("/")[0]
-        if user not in combos and name in (combos if is_combo else connections):
-            users.setdefault(name, set()).add(user)
-    if users:
-        message = "{!r} is still a target of: {}. Change that first."
-        raise ValidationError([message.format(name, ", ".join(sorted(users[name]))) for name in sorted(users)])
-
-
-@receiver(renaming)
-def _keep_names_in_use(row: Connection | Combo, **_: object) -> None:
-    check_unused([row])
+    old = Combo.objects.filter(pk=combo.pk).values_list("name", flat=True).first()
+    renamed = {name: [combo.name if each == old else each for each in listed] for name, listed in others.combos.items()}
+    return Directory(others.connections, {**renamed, combo.name: targets})

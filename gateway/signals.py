@@ -1,8 +1,8 @@
 """Tells every process of a change, by whichever route it was made."""
 
-from django.db.models.signals import post_delete, post_save
+from django.db.models.signals import post_delete, post_save, pre_save
 
-import providers.editing.models  # noqa: F401
+import gateway.references.following  # noqa: F401
 from combos.models import Combo, Target
 from gateway.conversations.storage import forget
 from gateway.models import ClientKey, RetiredSecret, StaffToken
@@ -25,9 +25,12 @@ def windows_changed(**_: object) -> None:
     Revision.bump(Revision.WINDOWS)
 
 
-def connection_edited(instance: Connection, created: bool, **_: object) -> None:
+def connection_edited(instance: Connection, **_: object) -> None:
     """Clears what was learned of an edited connection, holds too, which may be about its old credential or address."""
-    if not created:
+    before = Connection.objects.filter(pk=instance.pk).values().first() if instance.pk else None
+    changed = {name for name, value in dict(before or {}).items() if getattr(instance, name) != value}
+    is_only_renamed = changed - {"first_name", "updated_at"} == {"name"}
+    if before and not is_only_renamed:
         Cooldown.objects.filter(connection=instance).delete()
         Lockout.objects.filter(connection=instance).delete()
         LearnedWindow.objects.filter(connection=instance).delete()
@@ -48,5 +51,5 @@ for signal in (post_save, post_delete):
         signal.connect(holds_changed, hold_model)
     signal.connect(repairs_changed, LearnedRepair)
     signal.connect(windows_changed, LearnedWindow)
-post_save.connect(connection_edited, Connection)
+pre_save.connect(connection_edited, Connection)
 post_delete.connect(key_deleted, ClientKey)

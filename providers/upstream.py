@@ -35,6 +35,7 @@ class Account:
 
     def __init__(self, connection: Connection, profiles: Iterable[ModelProfile], protocol: str = "") -> None:
         self.name: str = connection.name
+        self.first_name: str = connection.first_name or connection.name  # it outlasts a rename
         self.provider: Provider = connection.catalog_entry
         self.protocol: Protocol = self.provider.protocol(protocol or connection.protocol_name)
         self.root: str = api_root(
@@ -141,7 +142,7 @@ class Upstream:
     @cached_property
     def issuer(self) -> str:
         """The name under which this upstream's reasoning state is sealed, so that only it gets that state back."""
-        return f"{self.account.protocol.name}:{self.name}"
+        return f"{self.account.protocol.name}:{self.account.first_name}/{self.model}"
 
 
 FREE = Price((0.0, 0.0, None, None), None)

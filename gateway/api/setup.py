@@ -14,7 +14,7 @@ from rest_framework.permissions import IsAdminUser
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from combos.models import Combo, check_unused, directory_with
+from combos.models import Combo, directory_with
 from evidence.models import ProbeSchedule
 from evidence.models.probes import AUTO_NEEDS_PERMISSION, Adopt
 from evidence.probes.runs import queue_run
@@ -24,6 +24,7 @@ from gateway.config.drafts import Draft, Drafter, write
 from gateway.config.errors import Fault
 from gateway.config.serializers import check_draft_targets
 from gateway.models import ClientKey
+from gateway.references.breakage import check_edit, check_unused
 from providers.models import Connection, Revision
 from providers.rules import M
 
@@ -62,6 +63,11 @@ class Editable(mixins.ListModelMixin, mixins.RetrieveModelMixin, Resource[M]):
             for name in error.message_dict:
                 field = name.removesuffix("_hash")
                 draft.faults.append(Fault((field,), f"Another {draft.row._meta.verbose_name} has this {field}."))
+        try:
+            if isinstance(draft.row, Connection | Combo):
+                check_edit(draft.row)
+        except ModelError as error:
+            draft.faults += [Fault((name,), " ".join(messages)) for name, messages in error.message_dict.items()]
 
     def _save(self, row: M, *, partial: bool = False) -> dict[str, Any]:
         draft = cast("Drafter[M]", self.get_serializer(partial=partial)).draft(self.request.data, row)

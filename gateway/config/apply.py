@@ -13,8 +13,7 @@ from gateway.config.change_set import ChangeSet
 from gateway.config.errors import ConfigError, Fault
 from gateway.config.reading import read_file
 from gateway.config.sections import SECTIONS
-from providers.editing.models import FileEntry
-from providers.models import Revision
+from providers.models import FileEntry, Revision
 
 _SECRET_KEYS = ("api_key", "credentials", "secret", "secret_sha256", "headers")
 _SHORTEST_HIDDEN = 8  # hiding "1" or "search" wherever it occurs would garble the messages

@@ -72,8 +72,9 @@ class ChangeSet:
 
     def _check_combos(self, directory: Directory) -> None:
         providers = {draft.row.provider for draft in self.drafts["connections"]}
-        # A pruned connection that bore its provider's id would still resolve, but to a pool with nobody in it.
-        gone = {row.name for row in self.pruned["connections"]} - providers
+        # The id of a pruned connection's provider would still resolve, but to a pool with nobody in it.
+        gone = {name for row in self.pruned["connections"] for name in (row.name, row.provider)}
+        gone -= providers | set(directory.connections)
         for draft in self.drafts["combos"]:
             if directory.combos[draft.row.name] is draft.targets:  # it is not, if its name comes again
                 check_draft_targets(draft, directory)
@@ -81,7 +82,7 @@ class ChangeSet:
                 source, slash, _ = target.partition("/")
                 is_model = slash and not names_combo(target, draft.row.name, directory.combos)
                 if is_model and source in gone and not directory.problem_with(target):
-                    message = f"The connection {source!r} is not in the file, so --prune would delete it."
+                    message = f"The file has no connection for {source!r}, so --prune would delete the last."
                     draft.faults.append(Fault(("targets", index), message))
 
     def _check_secrets_differ(self, owners: dict[str, str]) -> None:

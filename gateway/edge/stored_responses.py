@@ -95,7 +95,8 @@ def _place(items: list[Json], query: dict[str, str], cursor: str) -> int | None:
 
 async def _fetch(node: Node, record: Record, response_id: str) -> Json:
     """A response that only its provider has, such as one that it is still working on in the background."""
-    usual = node.snapshot.routes.accounts.get(record.connection)
+    connections = node.snapshot.routes.accounts.values()
+    usual = next((each for each in connections if each.first_name == record.connection), None)
     upstream = usual.upstream(str((record.response or {}).get("model", ""))) if usual and usual.enabled else None
     accounts = [each.account for each in (upstream, *upstream.alternatives)] if upstream else []
     status: int | None = None

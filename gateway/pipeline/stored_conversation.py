@@ -61,7 +61,7 @@ class StoredConversation:
         self.is_expanded = True
 
     def obstacle(self, upstream: Upstream) -> Problem | None:
-        if self._connection not in (None, upstream.account.name):
+        if self._connection not in (None, upstream.account.first_name):
             return Problem(Category.UNSUPPORTED_CONTENT, f"`previous_response_id` is held by {self._connection}")
         return None
 
@@ -146,7 +146,7 @@ class StoredConversation:
     def _store(self, response: Json, attempt: Attempt, items: list[bytes]) -> None:
         upstream, usage = attempt.call.upstream, attempt.decoder.usage
         upstream_id = "" if attempt.call.translator or is_made_up(attempt.decoder.id) else attempt.decoder.id
-        record = Record(self._key, upstream.account.name, upstream_id, usage.all_input + usage.all_output)
+        record = Record(self._key, upstream.account.first_name, upstream_id, usage.all_input + usage.all_output)
         # Some servers repeat `store: true`, store nothing, and ignore an id without a word.
         is_echoed = self._is_echoed and "previous_response_id" in response
         record.is_held = bool(upstream_id) and is_echoed and response.get("store") is True

@@ -12,8 +12,7 @@ from django.utils.crypto import salted_hmac
 from unfold.admin import ModelAdmin
 
 from providers.editing.merging import Data, Merge, Rows, shown_in
-from providers.editing.models import FileEntry, SentForm
-from providers.models import Revision
+from providers.models import FileEntry, Revision, SentForm
 
 LOADED = "_loaded"  # the hidden field that holds the form as it was first shown
 

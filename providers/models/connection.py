@@ -4,7 +4,6 @@ import msgspec
 from django.core.exceptions import ValidationError
 from django.core.validators import MinValueValidator
 from django.db import models
-from django.dispatch import Signal
 from yarl import URL
 
 from providers.auth import credentials
@@ -22,9 +21,6 @@ from providers.validation import (
     decrypted,
 )
 from providers.wire.protocols import PROTOCOLS
-
-# Sent with the stored `row` when it is about to get another name. Whatever refers to it may raise ValidationError.
-renaming = Signal()
 
 
 def provider_choices() -> list[tuple[str, str]]:
@@ -90,6 +86,13 @@ class Connection(Limited):
     quirks = models.JSONField(default=dict, blank=True)
     enabled = models.BooleanField(default=True)
     listed_models = models.JSONField(default=list, editable=False, help_text="As last fetched from the provider.")
+    first_name = models.CharField(
+        max_length=110,
+        blank=True,
+        default="",
+        editable=False,
+        help_text="What stored responses and sealed reasoning know it by, if that is not its name.",
+    )
     updated_at = models.DateTimeField(auto_now=True)
 
     class Meta:
@@ -116,8 +119,6 @@ class Connection(Limited):
             is_exempt = self.base_url or (before and (before.name, before.provider) == (self.name, self.provider))
             if provider and self.name in CATALOG and self.name != provider.id and not is_exempt:
                 raise ValidationError(f"{self.name!r} is a provider's id, which only its own connections may bear.")
-            if before and before.name != self.name:
-                renaming.send(Connection, row=before)
         if provider:
             with problems.of("protocol"):
                 if self.protocol_name not in provider.protocols:

@@ -82,12 +82,15 @@ def test_the_api_does_not_read_the_servers_environment(api):
     assert Connection.objects.get().read_api_key() == "${PATH}"
 
 
-def test_a_combo_in_use_cannot_be_looped_renamed_or_deleted(api):
+def test_a_combo_in_use_cannot_be_looped_or_deleted_and_a_rename_is_followed(api):
     work = create(api, "connections", **WORK)
     inner = create(api, "combos", name="inner", targets=["work/gpt"])
     outer = create(api, "combos", name="outer", targets=["inner"])
     assert "cycle" in api.patch(inner, {"targets": ["outer"]}).json()["targets"][0]
-    assert "outer" in api.patch(inner, {"name": "other"}).json()["name"][0]
+    assert "wildcard" in api.patch(inner, {"name": "any-*"}).json()["name"][0]
+    for name in ("core", "inner"):
+        api.patch(inner, {"name": name})
+        assert api.get(outer).json()["targets"][0]["target"] == name
     assert api.patch(outer, {"name": "other"}).json()["targets"] == [{"target": "inner", "weight": 1}]
     assert [row["name"] for row in api.get("/api/combos/?target=work/gpt").json()["results"]] == ["inner"]
     refused = api.delete(work)

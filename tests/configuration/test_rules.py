@@ -5,9 +5,10 @@ import math
 import pytest
 from django.core.exceptions import ValidationError
 
-from combos.models import Combo, check_unused, directory_with
+from combos.models import Combo, directory_with
 from gateway.config import apply_config
 from gateway.models import ClientKey
+from gateway.references.breakage import check_unused
 from providers.models import Connection, ModelProfile
 
 pytestmark = pytest.mark.django_db
@@ -186,7 +187,7 @@ def test_nesting_is_limited_through_parents_too():
     assert "5 deep: a -> b -> c -> d -> e -> f" in target_problems(middle, ["d"])
 
 
-def test_what_a_combo_uses_can_be_neither_renamed_nor_deleted():
+def test_what_a_combo_uses_cannot_be_deleted():
     connection().save()
     combos(outer=["inner"], inner=["work/gpt"])
     work, inner, outer = Connection.objects.get(), *Combo.objects.all()
@@ -194,10 +195,6 @@ def test_what_a_combo_uses_can_be_neither_renamed_nor_deleted():
         with pytest.raises(ValidationError, match=f"target of: {user}"):
             check_unused([row])
     check_unused([work, inner, outer])
-    work.name = inner.name = outer.name = "renamed"
-    assert "target of: inner" in errors(work)["name"]
-    assert "target of: outer" in errors(inner)["name"]
-    assert errors(outer) == {}
 
 
 def test_an_adopted_override_does_not_move_to_another_model():

@@ -22,6 +22,7 @@ from gateway.admin.setup.connection_form import ConnectionForm, free_name
 from gateway.admin.setup.profiles import LIMITS_FIELDSET
 from gateway.admin.setup.protected_delete import ProtectedDeleteMixin
 from gateway.edge.admin_guard import out_of_turn
+from gateway.references.breakage import users_of
 from providers import connection_test
 from providers.auth.renewal import finish_renewals
 from providers.catalog import CATALOG
@@ -86,6 +87,11 @@ class ConnectionPage(ProtectedDeleteMixin):
     def save_model(self, request: HttpRequest, connection: Connection, form: ModelForm[Any], change: bool) -> None:
         if not change or form.has_changed():  # saving clears its holds
             connection.save()
+        if change and "enabled" in form.changed_data and not connection.enabled:
+            combos = sorted({combo for users in users_of([connection]).values() for combo in users})
+            if combos:
+                warning = f"These combos lose a target while it is disabled: {', '.join(combos)}."
+                self.message_user(request, warning, "warning")
 
     def defaults_view(self, request: HttpRequest) -> JsonResponse:
         """What the form's empty fields stand for, given the provider, protocol and base URL that it has now."""

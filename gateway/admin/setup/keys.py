@@ -16,6 +16,7 @@ from combos.models import Combo
 from gateway.admin.setup.snippets import snippets
 from gateway.limits.spend import current_spend
 from gateway.models import ClientKey
+from gateway.references.breakage import Reach
 from gateway.templatetags.figures import compact, usd
 from providers.pages import NameLines, Page, badge, clipped
 from providers.readable import unreadable_column
@@ -63,6 +64,12 @@ class ClientKeyPage(Page):
             self.button_url(self.regenerate_view, "gateway.change_clientkey"),
             *super().get_urls(),
         ]
+
+    def get_changelist_instance(self, request: HttpRequest) -> Any:
+        changelist, reach = super().get_changelist_instance(request), Reach()  # read once for all rows
+        for key in changelist.result_list:
+            key.reach = reach
+        return changelist
 
     def get_readonly_fields(self, request: HttpRequest, obj: ClientKey | None = None) -> list[str]:
         return ["name"] if obj else []
@@ -143,4 +150,6 @@ class ClientKeyPage(Page):
             return badge("Expired", "bad")
         if key.budget_usd is not None and current_spend(key).usd >= key.budget_usd:
             return badge("Budget spent", "warn")
+        if key.models and not any(map((vars(key).get("reach") or Reach()).has, map(str, key.models))):
+            return badge("No model left", "bad", "All that it is limited to has been deleted.")
         return badge("Active", "good")

@@ -10,8 +10,7 @@ from django.urls import URLPattern
 from evidence.probes.adoption import MERGE, adoptions, withdraw
 from gateway.admin.setup import quirks
 from gateway.admin.traffic import repairs
-from providers.editing.models import FileEntry
-from providers.models import Limited, ModelProfile
+from providers.models import FileEntry, Limited, ModelProfile
 from providers.pages import Page, clipped
 
 _PRICES = ["input_price", "output_price", "cache_read_price", "cache_write_price", "unit_price"]

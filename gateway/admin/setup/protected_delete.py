@@ -1,4 +1,4 @@
-"""What the pages of connections and combos share: neither may be deleted while a combo uses it."""
+"""What the pages of connections and combos share: other rows refer to them by name."""
 
 from typing import Any
 
@@ -6,23 +6,33 @@ from django.core.exceptions import ValidationError
 from django.http import HttpRequest
 from django.shortcuts import redirect
 
-from combos.models import check_unused
+from gateway.references.breakage import check_edit, check_unused, losses
 from providers.pages import Page
 
 
 class ProtectedDeleteMixin(Page):
-    """Refuses to delete a connection or combo that another combo has as a target."""
+    """Refuses a deletion or an edit that would break a combo, and says what keys and schedules would lose."""
 
     next_step = ""
-    delete_confirmation_template = "turnout/delete.html"
+
+    def get_form(self, request: HttpRequest, obj: Any = None, **options: Any) -> Any:
+        class Checked(super().get_form(request, obj, **options)):  # type: ignore[misc]
+            def validate_unique(self) -> None:
+                super().validate_unique()
+                try:
+                    check_edit(self.instance)
+                except ValidationError as error:
+                    self.add_error(None, error)
+
+        return Checked
 
     def get_deleted_objects(self, objs: Any, request: HttpRequest) -> tuple[Any, ...]:
-        *summary, protected = super().get_deleted_objects(objs, request)
+        names, *summary, protected = super().get_deleted_objects(objs, request)
         try:
             check_unused(list(objs))
         except ValidationError as error:
             protected = error.messages
-        return *summary, protected
+        return [*names, *losses(list(objs))], *summary, protected
 
     def response_add(self, request: HttpRequest, row: Any, post_url_continue: str | None = None) -> Any:
         """Redirects to the new row's own page, which has the next step."""

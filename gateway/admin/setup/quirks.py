@@ -63,6 +63,7 @@ class QuirksForm(forms.ModelForm[Any]):
                 field.widget.attrs["placeholder"] = text
 
     def clean(self) -> dict[str, Any]:
+        super().clean()  # which has the form check that its name is not taken
         quirks = dict(self.instance.quirks)
         for field in FIELDS.keys() & self.changed_data:
             name = field.removeprefix(PREFIX)

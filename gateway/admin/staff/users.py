@@ -6,7 +6,6 @@ from django.contrib import admin
 from django.contrib.admin.models import LogEntry
 from django.contrib.auth.admin import GroupAdmin, UserAdmin
 from django.contrib.auth.models import Group, Permission, User
-from django.core.exceptions import ValidationError
 from django.http import HttpRequest
 from unfold import forms
 
@@ -42,7 +41,7 @@ class _PasswordForm(forms.AdminPasswordChangeForm):  # type: ignore[misc]
     def clean(self) -> Any:
         data = super().clean()
         if not data["set_usable_password"] and are_last_superusers([self.user]):
-            raise ValidationError(LAST_SUPERUSER)
+            self.add_error("password1", LAST_SUPERUSER)
         return data
 
     def save(self, commit: bool = True) -> Any:

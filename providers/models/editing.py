@@ -1,3 +1,5 @@
+"""What the admin remembers so that no edit is made twice, or in vain."""
+
 from collections.abc import Iterable
 from datetime import timedelta
 
@@ -41,8 +43,11 @@ class FileEntry(models.Model):
     @classmethod
     def record(cls, path: str, rows: Iterable[models.Model]) -> None:
         """Makes `rows` the file's entries, in place of those that it had."""
+        named = {(row._meta.label_lower, str(row)) for row in rows}
+        if named == set(cls.objects.filter(path=path).values_list("model", "name")):
+            return
         cls.objects.filter(path=path).delete()
-        entries = [FileEntry(model=row._meta.label_lower, name=str(row), path=path) for row in rows]
+        entries = [FileEntry(model=model, name=name, path=path) for model, name in named]
         FileEntry.objects.bulk_create(
             entries, update_conflicts=True, unique_fields=["model", "name"], update_fields=["path"]
         )
