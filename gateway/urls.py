@@ -1,9 +1,12 @@
 """Every path. `gateway.edge.application` serves those of `gateway.edge.urls` itself, on the event loop."""
 
+from django.contrib import admin
 from django.urls import include, path, re_path
 from django.views.generic import RedirectView
 
 from gateway.metrics.view import Metrics
+
+admin.autodiscover()
 
 urlpatterns = [
     path("", RedirectView.as_view(pattern_name="admin:index")),

@@ -15,7 +15,7 @@ _M_ARENA_MAX = -8
 
 
 def set_up_django() -> None:
-    """Sets Django up, without the extras that DRF, httpx and Celery load only because they are installed.
+    """Sets Django up, without the extras that DRF, Unfold, httpx and Celery load only because they are installed.
 
     That saves each process about 20 MB and a fifth of its time to start. Afterwards they can be imported as usual.
     """
@@ -31,7 +31,7 @@ def set_up_django() -> None:
     sys.modules.update(dict.fromkeys(hidden))  # type: ignore[arg-type]  # None makes an import raise ImportError
     try:
         django.setup()
-        for user in ("rest_framework.compat", "httpx"):
+        for user in ("rest_framework.compat", "unfold.admin", "httpx"):
             import_module(user)
     finally:
         for name in hidden:

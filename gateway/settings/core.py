@@ -64,7 +64,7 @@ INSTALLED_APPS = [
     "unfold",
     "unfold.contrib.filters",
     "unfold.contrib.forms",
-    "django.contrib.admin",
+    "django.contrib.admin.apps.SimpleAdminConfig",  # `gateway.urls` loads the pages, so that a start need not
     "django.contrib.auth",
     "django.contrib.contenttypes",
     "django.contrib.sessions",
