@@ -72,6 +72,8 @@ class CarefulAdmin(ModelAdmin):  # type: ignore[misc]
             if self.has_change_permission(request, row):
                 inlines = [each.formset for each in context["inline_admin_formsets"]]
                 shown = shown_in(*self._blank_forms(request, stored)) if form.is_bound else shown_in(form, inlines)
+        if (notices := vars(request).get("edit_notices")) and list(context["errors"]) == [notices]:
+            context["errors"] = []  # there is nothing to correct
         context["loaded"] = msgspec.json.encode(shown).decode()
         return super().render_change_form(request, context, **options)
 

@@ -6,6 +6,7 @@ from functools import partial
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from tests.admin.pages import KEYS, TOKENS
 from tests.support.clients import Client, http_client
 from tests.support.clouds import Cloud
 from tests.support.process import ADMIN_PASSWORD, GatewayProcess
@@ -18,7 +19,7 @@ def page(tmp_path):
     chromium = require_program("chromium")
     with GatewayProcess(tmp_path) as server, sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=chromium, args=["--no-proxy-server"])
-        page = browser.new_page(base_url=server.url, permissions=["clipboard-read", "clipboard-write"])
+        page = browser.new_context(base_url=server.url, permissions=["clipboard-read", "clipboard-write"]).new_page()
         problems, urls = [], []
         page.on("console", lambda message: message.type == "error" and problems.append(message.text))
         page.on("pageerror", lambda error: problems.append(str(error)))
@@ -179,3 +180,56 @@ def make_key(page):
     press(page, "Copy")
     see(page, "Copied")
     return page.evaluate("navigator.clipboard.readText()")
+
+
+def test_no_edit_is_lost_to_a_double_click_a_removed_row_a_link_or_another_tab(page):
+    def double_click(name):
+        page.get_by_role("button", name=name, exact=True).first.dblclick(delay=20)
+
+    def targets(tab):
+        return tab.locator("input[name$='-target']:visible").evaluate_all("inputs => inputs.map((each) => each.value)")
+
+    questions, posts = [], []
+    page.on("dialog", lambda dialog: (questions.append(dialog.type), dialog.dismiss()))
+    log_in(page)
+    follow(page, "Combos")
+    follow(page, "Add combo")
+    page.on("request", lambda request: request.method == "POST" and "/add/" in request.url and posts.append(request))
+    page.get_by_label("Name").fill("smart")
+    follow(page, "Add another Target")
+    follow(page, "Add another Target")
+    for index, target in enumerate(["demo/a", "demo/b", "demo/targets-2", "demo/d"]):
+        page.locator(f"#id_targets-{index}-target").fill(target)
+    page.locator("#id_targets-3-weight").fill("7")
+    page.locator(".form-group:has(#id_targets-1-target) .delete-template").dblclick()
+    double_click("Save")
+    see(page, "Added smart")
+    assert targets(page) == ["demo/a", "demo/targets-2", "demo/d"]
+    expect(page.locator("#id_targets-2-weight")).to_have_value("7")
+
+    other = page.context.new_page()
+    other.goto(page.url)
+    other.get_by_label("Strategy").select_option("cheapest")
+    other.locator("label:has(#id_targets-2-DELETE)").click()
+    press(other, "Save")
+    see(other, "was changed successfully")
+    other.close()
+    page.get_by_label("Name").fill("clever")
+    page.get_by_role("link", name="Try in the playground").click(no_wait_after=True)
+    wait_until(lambda: page.wait_for_timeout(10) or questions == ["beforeunload"])
+    press(page, "Save")
+    see(page, "was changed after you opened it")
+    assert targets(page) == ["demo/a", "demo/targets-2"]
+    press(page, "Save")
+    expect(page.locator("#result_list tr", has_text="clever")).to_contain_text("Cheapest")
+
+    for path in (KEYS, TOKENS):
+        page.goto(f"{path}add/")
+        if path == KEYS:
+            page.get_by_label("Name").fill("app")
+        double_click("Save")
+        see(page, "Copy it now")
+    follow(page, "Done")
+    press(page, "Revoke")
+    expect(page.locator("#result_list tbody tr")).to_have_count(1)
+    assert (questions, len(posts)) == (["beforeunload", "confirm"], 3)

@@ -65,6 +65,7 @@ def test_two_tabs_keep_both_edits(admin, model, theirs, mine):
     assert not tab.save(**mine)
     assert NOTICE in tab.page.text
     assert "is now:" not in tab.page.text
+    assert "correct the error" not in tab.page.text
     assert not stored.filter(**mine).exists()
     assert tab.save()
     assert stored.filter(**theirs, **mine).exists()
