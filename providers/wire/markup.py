@@ -2,7 +2,7 @@
 
 Text is held only while it may still be one of these, and whatever turns out not to be is given back as it came.
 
-- Reasoning tags count only at the very start.
+- Reasoning tags count only at the very start. If one is never closed, `unclosed` has the text as it came.
 - A fence counts only if JSON was asked for, the fence is the whole answer, and what it holds parses.
 - Calls count only if they end the text, start a line or a sentence outside code, and name tools that may be called.
 """
@@ -52,6 +52,7 @@ class Markup:
         self._snapshots: Snapshots | None = Snapshots()
         self._held: list[str] = []
         self._closer = ""  # of the reasoning
+        self._unclosed: list[str] = []  # the text so far, tag included, while the reasoning is open
         self._trim = False  # whitespace that follows a tag belongs to it
         self._code = ""  # the backticks or tildes of the open code span or block
         self._last = ""  # the last character of the text so far, spaces aside
@@ -78,6 +79,14 @@ class Markup:
         pieces = self._next(self._snapshots.end()) if self._snapshots else []
         self._snapshots = None
         return pieces + self._rest(may_call)
+
+    def unclosed(self) -> str:
+        """The whole text, if it has ended inside its reasoning. From then on, text is taken as it is."""
+        if self._read is not Markup._thinking or not any(map(str.strip, self._unclosed[1:])):
+            return ""
+        text, self._unclosed = "".join(self._unclosed), []
+        self._read, self._tools = Markup._prose, {}
+        return text
 
     def _next(self, text: str) -> list[Piece]:
         return self._read(self, text) if text else []
@@ -111,6 +120,7 @@ class Markup:
                     # A template that opens the reasoning itself leaves only the closing tag when there is none.
                     self._closer, self._trim, self._is_think_tag = _THINK_TAGS.get(tag, ""), True, None
                     self._read = Markup._thinking if self._closer else Markup._opening
+                    self._unclosed = [tag]
                     return self._next(start[len(tag) :])
             if self._wants_json and start.startswith(_FENCE):
                 self._read = Markup._fenced
@@ -121,13 +131,14 @@ class Markup:
         return self._prose(text)
 
     def _thinking(self, text: str) -> list[Piece]:
+        self._unclosed.append(text)
         text = self._release() + text
         if self._trim:
             text = text.lstrip()
             self._trim = not text
         thought, closer, rest = text.partition(self._closer)
         if closer:
-            self._read, self._trim = Markup._opening, True
+            self._read, self._trim, self._unclosed = Markup._opening, True, []
         elif (at := text.rfind(self._closer[0])) >= 0 and self._closer.startswith(text[at:]):
             thought = text[:at]
             self._hold(text[at:])

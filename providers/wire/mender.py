@@ -129,6 +129,16 @@ class Mender:
             self.asked.note(markup.found.pop())
         return pieces
 
+    def unanswered(self, markup: Markup) -> str:
+        """The text to give as the answer, for a reply that has ended normally inside a reasoning tag with no call.
+
+        Nothing shows where such reasoning ends and the answer begins, so the client gets all that the model wrote.
+        """
+        text = "" if self._calls else markup.unclosed()
+        if text and self.asked.note:
+            self.asked.note("sent unclosed reasoning as text too")
+        return text
+
     def new_call(self, given_id: object, name: str, *, written: bool = False) -> Call:
         """A call with an id of its own. The upstream's is kept, unless it gave none or has used it before."""
         call_id, name = str(given_id or ""), name.partition("<|")[0] or name  # gpt-oss runs on into its own tokens

@@ -34,6 +34,7 @@ def serve(gateway, upstream, protocol, answer, **fields):
 CALLS = {
     "whole again under its id": ("chat", chat(call(A[:4]), more(A[4:]), call(A))),
     "whole again at another index": ("chat", chat(call(A[:4]), more(A[4:]), call(A, index=1))),
+    "announced at one index, and sent at others": ("chat", chat(call(""), call(A, index=1), call(A, index=2))),
     "no id or type": ("chat", chat(call(A[:4], id=None, type=None), more(A[4:]))),
     "id and name in every delta": ("chat", chat(call(A[:4]), call(A[4:]))),
     "a new id in every delta": ("chat", chat(call(A[:4]), more(A[4:], id="c2"))),
@@ -157,6 +158,29 @@ def test_think_tags_are_reasoning_for_clients_of_another_protocol(gateway, upstr
     serve(gateway, upstream, protocol, odd.text_in_pieces(protocol, pieces))
     for client, result in results(gateway):
         assert (result.reasoning, result.text) == (("", "".join(pieces)) if client == protocol else ("Hm.", "Low"))
+
+
+@each_protocol()
+def test_a_reply_that_ends_normally_inside_a_think_tag_is_still_an_answer(gateway, upstream, protocol):
+    pieces = ["<th", "ink>\nHm.", " Low <", "/th"]
+    serve(gateway, upstream, protocol, odd.text_in_pieces(protocol, pieces))
+    for client, result in results(gateway, tools=[TIDE]):
+        assert (result.text, result.finish) == ("".join(pieces), "stop"), client
+        assert result.reasoning == ("" if client == protocol else "Hm. Low </th")
+
+
+@each_protocol()
+@pytest.mark.parametrize("ending", [{"finish": "length"}, {"calls": [AT_A]}], ids=["cut", "call"])
+def test_unclosed_reasoning_is_no_answer_if_the_reply_is_cut_or_calls_a_tool(gateway, upstream, protocol, ending):
+    serve(gateway, upstream, protocol, Reply("<think>Hm.", **ending), quirks={"think_tags": "read"})
+    for client, result in results(gateway, tools=[TIDE]):
+        assert (result.reasoning, result.text) == ("Hm.", ""), client
+
+
+@pytest.mark.parametrize("stray", [odd.chunk({"content": ""}), {"type": "keepalive"}])
+def test_a_stray_event_does_not_open_a_responses_stream(gateway, upstream, stray):
+    serve(gateway, upstream, "responses", odd.stream(stray, *odd.text_in_pieces("responses", ["Low"]).body))
+    assert {result.text for _, result in results(gateway)} == {"Low"}
 
 
 @pytest.mark.parametrize(

@@ -109,6 +109,8 @@ class CallMender:
         if given_id and (known := self._with.get((index, given_id))):
             return None if name and name != known.call.name and known.call.arguments.is_whole else known
         if given_id and (known := self._with.get(given_id)):
+            if piece and name == known.call.name and not known.call.arguments.has_begun:
+                return known  # it was announced at one index, and is sent in full at another
             return None if name and (opens or not piece or known.call.arguments.is_whole) else known
         if index in self._nameless:
             return None

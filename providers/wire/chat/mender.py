@@ -163,6 +163,8 @@ class ChatMender(Mender):
         if not is_early:
             self._end(state, choice["delta"], is_cut=is_cut)
         self._mend_reason(state, choice, reason)
+        if choice["finish_reason"] == "stop" and (text := self.unanswered(state.markup)):
+            self._write(state, choice["delta"], self.split(state.markup, text) + self.split(state.markup, None))
         state.early_reason = choice["finish_reason"] if is_early else None
 
     def _state_of(self, choice: Json, delta: Json) -> _Choice:

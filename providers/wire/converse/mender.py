@@ -24,6 +24,8 @@ class ConverseMender(Mender):
             start = payload.get("start") or {}
             if markup and (start or kind == "messageStop"):
                 self._decode(self.split(markup, None))
+            if payload.get("stopReason") in ("end_turn", "stop_sequence") and (text := self.unanswered(markup)):
+                self._decode(self.split(markup, text) + self.split(markup, None))
             if call := start.get("toolUse"):
                 call["toolUseId"] = self.new_call(call.get("toolUseId"), call.get("name") or "").id
         return self.decoder.feed(payload)

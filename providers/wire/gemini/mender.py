@@ -59,6 +59,8 @@ class GeminiMender(Mender):
             if isinstance(reason, str):
                 self.put(candidate, "finishReason", _REASONS.get(reason.upper(), reason.upper()))
             parts += self._parts_of(self.split(markup, None))
+            if candidate["finishReason"] == "STOP" and (text := self.unanswered(markup)):
+                parts += self._parts_of(self.split(markup, text) + self.split(markup, None))
         elif reason == "":
             self.drop(candidate, "finishReason")
         if parts or content.get("parts"):

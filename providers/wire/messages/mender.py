@@ -16,6 +16,7 @@ _FIELDS = {"text_delta": "text", "thinking_delta": "thinking", "input_json_delta
 _EMPTY: dict[str, Json] = {"text": {"text": ""}, "thinking": {"thinking": "", "signature": ""}}
 _REASONS = {"stop": "end_turn", "tool_calls": "tool_use", "length": "max_tokens", "content_filter": "refusal"}
 _WRITTEN = object()  # the key of a block made of markup
+_ANSWER = object()  # and of the one that repeats unclosed reasoning
 
 
 @dataclass
@@ -216,6 +217,9 @@ class MessagesMender(Mender):
             for key in list(self._open):
                 self._stop(key)
             reason = _REASONS.get(given, given)
+            if reason in ("end_turn", "stop_sequence") and (text := self.unanswered(self._markup)):
+                self._delta(_ANSWER, _delta("text_delta", "text", text))
+                self._stop(_ANSWER)
             if reason == "end_turn" and self._tool_calls:
                 reason = "tool_use"
             self.made_terminal |= reason != given

@@ -15,6 +15,7 @@ from providers.wire.markup import is_unmarked
 from providers.wire.mender import Asked
 from providers.wire.responses.event_builder import GROWING, new_response
 from providers.wire.responses.ids import make_id
+from providers.wire.responses.item_kinds import new_item
 from providers.wire.responses.item_mender import ITEM_OF, Item, OutputMender, Part
 from providers.wire.responses.stream_in import PENDING, TERMINALS
 
@@ -87,8 +88,11 @@ class ResponsesMender(OutputMender):
         kind, response = payload.get("type"), payload.get("response")
         if isinstance(kind, dict | list):
             raise Garbled("an event's type is not a name")
-        if payload.get("error") or not str(kind).startswith("response.") or kind == "response.error":
+        if payload.get("error") or kind in ("error", "response.error"):
             return self.emit(payload)
+        if not str(kind).startswith("response."):
+            # The SDK fails on any event before the response is created. One with no type is no event of this protocol.
+            return self.emit(payload) if kind and self._response else self.decoder.feed(payload)
         if payload.get("object") == "response":  # some servers send the response in place of an event that holds it
             response = without(payload, "type", "sequence_number")
             payload = {"type": kind, "response": response}
@@ -146,7 +150,7 @@ class ResponsesMender(OutputMender):
         return item
 
     def _new(self, kind: str, *keys: object) -> Item:
-        item = self._latest[kind] = Item(kind)
+        item = self._latest[kind] = new_item(kind)
         self._items.append(item)
         self._known.update((key, item) for key in keys if key not in (None, ""))
         return item
@@ -187,6 +191,10 @@ class ResponsesMender(OutputMender):
             self.put(payload, "type", f"response.{status}")
         output = response.get("output") or ()
         self._end_items(output, status)
+        if status == "completed" and (text := self.unanswered(self.markup)):
+            answer = {"type": "message", "role": "assistant", "status": status}
+            new_item("message").end(self, answer | {"content": [{"type": "output_text", "text": text}]})
+            self.output_differs = True
         if self.output_differs or len(output) < len(self.output):
             self.put(response, "output", [item.final for item in self.output])
 
