@@ -157,7 +157,8 @@ RULES = (
     # A validator's complaint, which some servers let escape as their own error.
     _rule(
         "invalid_request",
-        words=r"^(unexpected|invalid|unknown|unsupported) .{0,120}\b(supported|allowed|valid) \w{1,12}( are|:)",
+        words=r"^(unexpected|invalid|unknown|unsupported) .{0,120}\b(supported|allowed|valid) \w{1,12}( are|:)"
+        r"|^\W?[a-z_.]{1,40}\W? (must|should) be (greater|less|at least|at most|between|one of|[<>])",
         statuses=(500,),
     ),
     _rule(
@@ -173,7 +174,7 @@ RULES = (
     _rule(
         "invalid_model",
         "model_not_found deploymentnotfound invalid_model model_decommissioned",
-        r"^(the (requested )?)?model \S+ (does not exist|not found)|^(invalid|unknown) model\b|^model not exist"
+        r"^(the (requested )?)?model \S+ (does not exist|not found)|^(invalid|unknown) model\b|^model (does )?not exist"
         r"|^\S+ is not a valid model id",
     ),
     _rule("invalid_model", words=r"^model: \S+$|^(publisher model )?\S*models/\S+ (is|was) not found", statuses=(404,)),
@@ -190,6 +191,14 @@ RULES = (
     _rule(REFUSED, words=r"^provider returned error|missing scopes", statuses=(401, 403), shared=False),
     _rule("rate_limit", "rate_limit_exceeded rate_limit_error ratelimitreached slow_down usage_limit_reached"),
     _rule("unavailable", "overloaded_error server_is_overloaded provider_overloaded capacity_exceeded"),
+    # A server that reports its own state as the request's fault.
+    _rule(
+        "unavailable",
+        words=r"\bdegraded (function|model|service)\b"
+        r"|\b(function|model|service|server|backend) is (currently )?(degraded|overloaded|temporarily unavailable)",
+        statuses=(400, 422),
+        shared=False,
+    ),
 )
 
 STATUSES: dict[int, Meaning] = {

@@ -40,6 +40,51 @@ def rejection(error):
 HISTORY = [ASK | {"name": "ann"}, {"role": "assistant", "content": "Low.", "mood": "calm", "tool_calls": []}, ASK]
 # The protocol, the request's fields, the rejection, and what is sent next.
 REPAIRED = [
+    ("chat", {"max_tokens": 1}, Error(500, "max_tokens must be at least 4"), {"max_tokens": 4}),
+    (
+        "responses",
+        {"input": [ASK, {"type": "message", "id": "msg_7", "role": "assistant", "content": "Low."}, ASK]},
+        Error(400, "Item 'msg_7' came without the item that it needs.", extra={"param": "input"}),
+        {"input.1.id": GONE, "input.1.content": "Low."},
+    ),
+    ("chat", {"messages": [ASK | {"id": "m1"}]}, "messages.0: property 'id' is unsupported", {"messages.0": ASK}),
+    (
+        "chat",
+        {"messages": [ASK | {"content": [{"type": "text", "text": "Tide?"}]}]},
+        "cannot unmarshal array into field Request.messages.content of type string",
+        {"messages.0.content": "Tide?"},
+    ),
+    ("messages", {}, "The content[].thinking must be passed back.", {"thinking": {"type": "disabled"}}),
+    (
+        "chat",
+        {"chat_template_kwargs": {"thinking": True}},
+        "This tokenizer does not support chat_template.",
+        {"chat_template_kwargs": GONE},
+    ),
+    (
+        "gemini",
+        {"contents": [{"role": "user", "parts": [{}, {"text": "Tide?"}]}]},
+        "contents[0].parts[0].data: must have one initialized field",
+        {"contents.0.parts": [{"text": "Tide?"}]},
+    ),
+    (
+        "chat",
+        {"messages": [ASK | {"content": [{"type": "text", "text": ""}, {"type": "text", "text": "Tide?"}]}]},
+        "messages: text blocks must be non-empty",
+        {"messages.0.content": [{"type": "text", "text": "Tide?"}]},
+    ),
+    (
+        "responses",
+        {"input": [ASK, {"role": "assistant", "content": [{"type": "output_text", "text": "Low."}]}, ASK]},
+        invalid(("input", 1, "content", "str"), message="Input should be a valid string"),
+        {"input.1.content": "Low."},
+    ),
+    (
+        "chat",
+        {"tools": [{"type": "function", "function": {"name": "now", "parameters": {"required": None}}}, TOOL]},
+        "The parameters must be a valid JSON schema.",
+        {"tools.0.function.parameters": {"type": "object", "properties": {}}, "tools.1": TOOL},
+    ),
     ("chat", {"cache": {"no-cache": True}}, "Unrecognized request argument supplied: cache", {"cache": GONE}),
     ("chat", {"stop": ["End"]}, "This model does not support stopSequences.", {"stop": GONE}),
     (
@@ -378,3 +423,25 @@ def test_a_model_that_must_reason_still_gets_the_effort_that_a_later_request_ask
     upstream.script(Error(400, "Reasoning cannot be disabled here."), "Low.")
     assert adjustments(gateway.client().post("a/m", reasoning={"enabled": False})) == {"dropped reasoning"}
     assert not adjustments(gateway.client().post("a/m", reasoning={"effort": "high"}))
+
+
+@pytest.mark.parametrize("message", ["DEGRADED function cannot be run", "The model is temporarily unavailable."])
+def test_an_outage_that_comes_as_a_400_is_not_blamed_on_the_request(gateway, upstream, message):
+    use(gateway, upstream)
+    upstream.script(Error(400, message))
+    assert post(gateway, "chat").status_code >= 500
+
+
+def test_a_model_that_does_not_exist_is_not_blamed_on_the_request(gateway, upstream):
+    use(gateway, upstream)
+    upstream.script(Error(400, "Model does not exist."))
+    assert "model" in post(gateway, "chat").json()["error"]["code"]
+
+
+def test_a_missing_field_whose_value_is_implied_is_added_to_the_items_that_need_it(gateway, upstream):
+    use(gateway, upstream, "responses")
+    upstream.enforce(None)
+    upstream.script(Error(400, "Missing required parameter: 'input[1].summary'."), "Low.")
+    thought, answer = {"type": "reasoning", "encrypted_content": "abc"}, {"role": "assistant", "content": "Low."}
+    assert post(gateway, "responses", input=[ASK, thought, answer, ASK]).status_code == 200
+    assert sent(upstream)["input"] == [ASK, thought | {"summary": []}, answer, ASK]

@@ -11,13 +11,27 @@ from typing import Any, Literal
 import msgspec
 
 from providers.failures.repair.fields import EACH, KNOWN, Field, Path, is_empty, plain
+from providers.failures.repair.plain_schema import plain_schema
 from providers.wire.json import Json, to_text, without
 
 Action = Literal[
-    "drop", "drop_empty", "drop_item", "replace", "set", "at_most", "at_least", "rename", "as_text", "drop_id", "fill"
+    "drop",
+    "drop_empty",
+    "drop_item",
+    "replace",
+    "set",
+    "at_most",
+    "at_least",
+    "rename",
+    "as_text",
+    "drop_id",
+    "fill",
+    "plain_schema",
+    "drop_blank",
 ]
 Note = Callable[[str], None]
 _DIGEST = "#"
+_TEXT_PARTS = ("text", "input_text", "output_text")
 _WHOLE_WITHOUT_ID = ("message", "function_call", "function_call_output", "custom_tool_call", "custom_tool_call_output")
 
 
@@ -36,6 +50,7 @@ class Edit(msgspec.Struct, frozen=True, omit_defaults=True):
     path: Path  # of labels
     to: Any = None  # the new value, bound or name, as the upstream stated it
     given: str = ""  # the label of the only value that it applies to, if it does not apply to all
+    of_type: str = ""  # of the only objects that it applies to, likewise
 
     @classmethod
     def of(cls, action: Action, field: Field, to: object = None, *, this_value: bool = False) -> "Edit":
@@ -49,12 +64,16 @@ class Edit(msgspec.Struct, frozen=True, omit_defaults=True):
                 return f"drop {'empty ' if self.action == 'drop_empty' else ''}{place}{given}"
             case "drop_item":
                 return f"drop{given or ' an item'} from {place}"
+            case "drop_blank":
+                return f"drop empty parts from {place}"
             case "drop_id":
                 return f"drop {place}"
             case "fill":
                 return f"add {place}"
             case "as_text":
                 return f"send {place} as plain text"
+            case "plain_schema":
+                return f"send {place} in a plainer form"
             case "at_most" | "at_least":
                 return f"{place} {self.action.replace('_', ' ')} {self.to}"
         return f"send {place}{given} as {_said(self.to)}"
@@ -68,7 +87,7 @@ class Edit(msgspec.Struct, frozen=True, omit_defaults=True):
         wanted, is_last = self.path[len(above)], len(above) == len(self.path) - 1
         if wanted == EACH and isinstance(holder, list) and not is_last:
             return [self._within(item, (*above, EACH), note) for item in holder]
-        if not isinstance(holder, dict):
+        if not isinstance(holder, dict) or (is_last and self.of_type and holder.get("type") != self.of_type):
             return holder
         name = next((key for key in holder if label(key) == wanted), "") if wanted.startswith(_DIGEST) else wanted
         if name not in holder and not (is_last and self.action in ("set", "fill")):
@@ -99,9 +118,15 @@ class Edit(msgspec.Struct, frozen=True, omit_defaults=True):
             case "at_most" | "at_least", int() | float() if self._is_beyond(value):
                 note(f"{'clamped' if self.action == 'at_most' else 'raised'} {place} to {self.to}")
                 return holder | {name: self.to}
-            case "as_text", list() | None if all(map(_is_text, value or ())):
+            case "as_text", list() | None if "role" in holder and all(map(_is_text, value or ())):
                 note(f"sent {place} as plain text")
                 return holder | {name: "\n".join(part["text"] for part in value or ())}
+            case "plain_schema", dict() if (schema := plain_schema(value)) != value:
+                note(f"sent {place} in a plainer form")
+                return holder | {name: schema}
+            case "drop_blank", list() if 0 < len(kept := [part for part in value if not _is_blank(part)]) < len(value):
+                note(f"dropped empty parts from {place}")
+                return holder | {name: kept}
             case "drop_id", _ if holder.get("type", "message") in _WHOLE_WITHOUT_ID:
                 note(f"dropped {place}")
                 return without(holder, name)
@@ -118,7 +143,11 @@ class Edit(msgspec.Struct, frozen=True, omit_defaults=True):
 
 
 def _is_text(part: object) -> bool:
-    return isinstance(part, dict) and part.get("type") == "text" and isinstance(part.get("text"), str)
+    return isinstance(part, dict) and part.get("type") in _TEXT_PARTS and isinstance(part.get("text"), str)
+
+
+def _is_blank(part: object) -> bool:
+    return part in ({}, {"text": ""}, {"text": None}, {"type": "text", "text": ""})
 
 
 def _with(holder: Json, path: list[str], value: object) -> Json:

@@ -24,15 +24,12 @@ from providers.failures.repair.fields import (
     is_off,
     plain,
 )
-from providers.failures.repair.rejection import words
+from providers.failures.repair.limit_repairs import LEAST_BUDGET, limit_repairs
 from providers.failures.repair.repairs import Repair
 from providers.failures.repair.respelling import respellings
 from providers.wire.conversation import EFFORT_BUDGETS, Thinking
 from providers.wire.json import Json
 
-LEAST_BUDGET = 128  # that a Gemini model which must think will take
-ROOM_TO_ANSWER = 1024  # tokens; with fewer left, another target is better than a cut reply
-_WHAT_IS_LEFT = words(r"afford|credit|remaining|\b(inputs?|prompt)\W? tokens")
 _NEXT_LEVEL = {"none": "low", "minimal": "low", "medium": "high", "xhigh": "high", "max": "high"}
 # Where the operator has set one of these quirks, it decides whether the field is sent.
 _QUIRK_FOR = {"cachecontrol": "cache_breakpoints", "reasoningcontent": "reasoning_content"}
@@ -46,93 +43,70 @@ class FieldRepairs:
         self.body, self._fields, self._sent, self._chosen_quirks = body, fields, sent, chosen_quirks
 
     def for_field(self, field: Field, text: str, about: list[Field]) -> Iterator[Repair]:
+        """The repairs for a field, the likeliest first. `about` has all the fields that the text names."""
         yield from respellings(field, text, self.body)
         if field.name in TOKEN_LIMITS and field.is_setting and field.value is not None:
-            yield from self._for_token_limit(field, text, about)
+            yield from limit_repairs(field, text, about, self.body)
         elif field.path == ("stream",) and field.value is True and _forbids(text):
             yield Repair(edits=(Edit.of("replace", field, False), Edit("drop", ("stream_options",))), scope="request")
-        elif not field.is_essential and field.is_setting:
+        elif field.is_essential:
+            return
+        elif field.is_setting:
             yield from self._for_setting(field, text)
-        elif not field.is_essential and (field.is_idle or says.UNSUPPORTED.search(text)):
-            yield from self._without_inner(field, is_refused=bool(says.UNSUPPORTED.search(text)))
-
-    def _for_token_limit(self, field: Field, text: str, about: list[Field]) -> Iterator[Repair]:
-        other = says.name_to_use(text) or ""
-        bound = says.bound_for(field.value, text) if type(field.value) is int else None
-        budget = next((each for each in about if each.name in BUDGETS and type(each.value) is int), None)
-        if type(field.value) is int and field.value <= 0:  # as some clients say "no limit"
-            yield Repair(edits=(Edit.of("drop", field, this_value=True),))
-        elif bound and type(bound[1]) is int and bound[1] > 0 and bound[0] == "at_most":
-            if not _WHAT_IS_LEFT.search(text):
-                yield Repair("max_output_tokens", bound[1])
-            elif bound[1] >= ROOM_TO_ANSWER:
-                yield Repair("max_output_tokens", bound[1], scope="request")
-        elif bound and bound[0] == "at_least" and not budget and bound[1] <= LEAST_BUDGET:
-            yield Repair(edits=(Edit.of("at_least", field, bound[1]),))
-        elif budget and type(field.value) is int and budget.value >= field.value:
-            yield Repair(edits=(Edit.of("at_most", budget, field.value * 3 // 4),), scope="request")
-        elif says.UNSUPPORTED.search(text) or plain(other) in TOKEN_LIMITS:
-            if field.path[0] in ("max_tokens", "max_completion_tokens") and other != "max_output_tokens":
-                name = "max_tokens" if field.path[0] == "max_completion_tokens" else "max_completion_tokens"
-                yield Repair("token_limit_field", name, scope="model")
-            elif len(field.path) == 1 and "messages" in self.body:  # a spelling of the client's own
-                has_limit = any(self.body.get(name) for name in ("max_tokens", "max_completion_tokens"))
-                edit = Edit.of("drop", field) if has_limit else Edit.of("rename", field, "max_tokens")
-                yield Repair(edits=(edit,), scope="request")
-            elif plain(other) in TOKEN_LIMITS - {field.name}:
-                yield Repair(edits=(Edit.of("rename", field, other),))
+        elif (is_refused := bool(says.UNSUPPORTED.search(text))) or field.is_idle:
+            yield from self._without_inner(field, is_refused=is_refused)
 
     def _for_setting(self, field: Field, text: str) -> Iterator[Repair]:
-        value, is_unsupported = field.value, bool(says.UNSUPPORTED.search(text))
-        level = value.lower() if isinstance(value, str) and value.lower() in LEVELS else None
-        is_about_value = bool(says.ABOUT_VALUE.search(text)) or _quotes(text, value)
-        if field.name == "store" and value is False and (is_about_value or says.CONDITIONAL.search(text)):
-            return  # without it, the provider would store the request
-        if field.name == ROUTING and not says.UNKNOWN.search(text):
+        """Tries another value, then another name, and only then goes without the setting."""
+        if _must_stay(field, text):
             return
-        if field.is_essential_if_set and value and "requires" in text:
-            return  # its absence means the same, and would be refused too
-        if level and (nearest := says.nearest_level(level, text)):
-            yield self.remembered(Edit.of("replace", field, _in_case_of(value, nearest), this_value=True), text)
-        # Another tier has another price, which is not the gateway's to choose.
-        is_word = isinstance(value, str) and field.name in TUNING - {"servicetier"} and not level
-        if is_word and (only := says.only_choice(text)) and self.is_upstreams(only):
-            yield self.remembered(Edit.of("replace", field, only, this_value=True), text)
-        if type(value) in (int, float) and field.name != "seed" and (bound := says.bound_for(value, text)):
-            limit = self.body.get("max_tokens")
-            if field.name == "budgettokens" and type(limit) is int and bound[1] >= limit:
-                yield self._dropped(field, text, is_lasting=False)  # the limit leaves no room to think
-                return
-            is_neutral = _NEUTRAL.get(field.name) == value
-            edit = Edit.of("drop", field, this_value=True) if is_neutral else Edit.of(bound[0], field, bound[1])
-            yield self.remembered(edit, text)
+        if listed := self._listed_value(field, text):
+            yield self._replaced(field, listed, text)
+        if _is_number(field.value) and field.name != "seed" and (bound := says.bound_for(field.value, text)):
+            yield self._within_bound(field, bound, text)
             return
-        if isinstance(value, list):
+        if isinstance(field.value, list):
             yield from self._for_list(field, text)
-        if field.name in REASONING or field.path[-2:] == ("thinking", "type"):
-            yield from self._for_reasoning(field, text, level)
+        if field.name in REASONING or _is_thinking_type(field):
+            yield from self._for_reasoning(field, text)
         if (name := says.name_to_use(text)) and self._may_rename(field, name):
             yield Repair(edits=(Edit.of("rename", field, name),))
-        has_one_value = type(value) in (int, float) and says.names_one_number(text)
-        is_refused = (
-            is_unsupported
-            or has_one_value
-            or value is None
-            or (field.is_idle and field.is_essential_if_set)
-            or "too long" in text
-        )
-        is_unlisted = isinstance(value, str) and field.name not in EFFORTS and says.CHOICES.search(text)
-        if is_refused or is_unlisted:
-            yield self._dropped(field, text, is_lasting=has_one_value or not is_about_value)
-        elif (
-            (field.name in REASONING and not isinstance(value, str))
-            or level
-            or field.path[-2:] == ("thinking", "type")
-            or (field.name in TUNING and type(value) in (int, float) and not says.states_a_bound(text))
-        ):
+        yield from self._without_setting(field, text)
+
+    def _listed_value(self, field: Field, text: str) -> str | None:
+        """The nearest effort level that the text lists, or the only word that it allows."""
+        if level := _level(field):
+            nearest = says.nearest_level(level, text)
+            return nearest and _in_case_of(field.value, nearest)
+        # Another tier has another price, which is not the gateway's to choose.
+        if not isinstance(field.value, str) or field.name not in TUNING or field.name == "servicetier":
+            return None
+        only = says.only_choice(text)
+        return only if only and self.is_upstreams(only) else None
+
+    def _within_bound(self, field: Field, bound: says.Bound, text: str) -> Repair:
+        side, number = bound
+        limit = self.body.get("max_tokens")
+        if field.name == "budgettokens" and type(limit) is int and number >= limit:
+            return self._dropped(field, text, is_lasting=False)  # the limit leaves no room to think
+        if _NEUTRAL.get(field.name) == field.value:
+            return self.remembered(Edit.of("drop", field, this_value=True), text)
+        return self.remembered(Edit.of(side, field, number), text)
+
+    def _without_setting(self, field: Field, text: str) -> Iterator[Repair]:
+        """Drops a setting. That is remembered only if the model refuses the setting itself, whatever its value."""
+        if _is_number(field.value) and says.names_one_number(text):
+            yield self._dropped(field, text, is_lasting=True)
+        elif _is_refused(field, text):
+            yield self._dropped(field, text, is_lasting=not _is_about_value(field, text))
+        elif _is_worth_dropping(field, text):
             yield self._dropped(field, text, is_lasting=False)
 
+    def _replaced(self, field: Field, value: str, text: str) -> Repair:
+        return self.remembered(Edit.of("replace", field, value, this_value=True), text)
+
     def _may_rename(self, field: Field, name: str) -> bool:
+        """Whether a suggested name is a free setting that takes the same kind of value."""
         renamed = Field((*field.path[:-1], *name.split(".")), field.value)
         if not re.search("[_.]", name) or renamed.is_essential or not self.is_upstreams(name):
             return False
@@ -144,28 +118,18 @@ class FieldRepairs:
         if field.name in STOPS:
             if (bound := says.bound_for(len(field.value), text)) and bound[0] == "at_most" and bound[1] >= 1:
                 yield Repair(edits=(Edit.of("at_most", field, int(bound[1])),))
-        elif item := next((item for item in field.value[:20] if _quotes(text, item)), None):
+        elif item := next((item for item in field.value[:20] if says.quotes(text, item)), None):
             yield Repair(edits=(replace(Edit.of("drop_item", field), given=label(item)),))
 
-    def _for_reasoning(self, field: Field, text: str, level: str | None) -> Iterator[Repair]:
+    def _for_reasoning(self, field: Field, text: str) -> Iterator[Repair]:
         """Keeps as much of the wish for reasoning, or for none, as the model allows."""
-        value, other = field.value, plain((says.name_to_use(text) or "").rpartition(".")[2])
-        is_refused = says.UNSUPPORTED.search(text) and not says.CONDITIONAL.search(text)
-        if field.name in BUDGETS and value == 0 and (_quotes(text, 0) or "thinking mode" in text):
+        level, is_quoted = _level(field), says.quotes(text, field.value)
+        if field.name in BUDGETS and field.value == 0 and (says.quotes(text, 0) or "thinking mode" in text):
             yield Repair(edits=(Edit.of("replace", field, LEAST_BUDGET, this_value=True),))
-        elif level in _NEXT_LEVEL and (_quotes(text, value) or (level == "none" and "disabl" in text)):
-            assert level
-            step = _in_case_of(value, _NEXT_LEVEL[level])
-            yield self.remembered(Edit.of("replace", field, step, this_value=True), text)
-        elif (field.name in BUDGETS or value in ("enabled", "disabled")) and (is_refused or other in EFFORTS):
-            yield Repair("thinking_style", "effort")
-            if field.name == "thinkingbudget" and len(field.path) > 1 and type(value) is int and value >= 0:
-                effort = Thinking(budget=value).as_effort() if value else "minimal"
-                yield _converted(field, "thinkingLevel", str(effort).upper())
-        elif (field.name == "thinkinglevel" or value == "adaptive") and (is_refused or "enabled" in text):
-            yield Repair("thinking_style", "budget")
-            if level:
-                yield _converted(field, "thinkingBudget", EFFORT_BUDGETS[level])  # type: ignore[index]
+        elif level and level in _NEXT_LEVEL and (is_quoted or (level == "none" and "disabl" in text)):
+            yield self._replaced(field, _in_case_of(field.value, _NEXT_LEVEL[level]), text)
+        else:
+            yield from _in_other_style(field, text)
 
     def _without_inner(self, field: Field, *, is_refused: bool) -> Iterator[Repair]:
         """Drops a field from every message, part or tool that has it."""
@@ -205,20 +169,70 @@ class FieldRepairs:
         return plain(word) in KNOWN or (bool(re.fullmatch(r"[\w.]{1,40}", word)) and not self._sent.has_phrase(word))
 
 
+def _must_stay(field: Field, text: str) -> bool:
+    """Whether a setting that could usually go may not, given what is said of it."""
+    if field.name == "store" and field.value is False:  # without it, the provider would store the request
+        return _is_about_value(field, text) or bool(says.CONDITIONAL.search(text))
+    if field.name == ROUTING and not says.UNKNOWN.search(text):
+        return True
+    # Its absence means the same, and would be refused too.
+    return bool(field.is_essential_if_set and field.value and "requires" in text)
+
+
+def _is_refused(field: Field, text: str) -> bool:
+    """Whether the text refuses a setting or its value, or the value says nothing anyway."""
+    says_nothing = field.value is None or (field.is_idle and field.is_essential_if_set)
+    is_unlisted = isinstance(field.value, str) and field.name not in EFFORTS and says.CHOICES.search(text)
+    return bool(says_nothing or is_unlisted or says.UNSUPPORTED.search(text) or "too long" in text)
+
+
+def _is_worth_dropping(field: Field, text: str) -> bool:
+    """Whether to try without a setting that the text only names: one for reasoning, or a number with no range."""
+    if _level(field) or _is_thinking_type(field) or (field.name in REASONING and not isinstance(field.value, str)):
+        return True
+    return field.name in TUNING and _is_number(field.value) and not says.states_a_bound(text)
+
+
+def _is_about_value(field: Field, text: str) -> bool:
+    return bool(says.ABOUT_VALUE.search(text)) or says.quotes(text, field.value)
+
+
+def _in_other_style(field: Field, text: str) -> Iterator[Repair]:
+    """Asks for reasoning by effort level where a budget was refused, and the other way round."""
+    value, suggested = field.value, plain((says.name_to_use(text) or "").rpartition(".")[2])
+    is_refused = says.UNSUPPORTED.search(text) and not says.CONDITIONAL.search(text)
+    if (field.name in BUDGETS or value in ("enabled", "disabled")) and (is_refused or suggested in EFFORTS):
+        yield Repair("thinking_style", "effort")
+        if field.name == "thinkingbudget" and len(field.path) > 1 and type(value) is int and value >= 0:
+            effort = Thinking(budget=value).as_effort() if value else "minimal"
+            yield _converted(field, "thinkingLevel", str(effort).upper())
+    elif (field.name == "thinkinglevel" or value == "adaptive") and (is_refused or "enabled" in text):
+        yield Repair("thinking_style", "budget")
+        if level := _level(field):
+            yield _converted(field, "thinkingBudget", EFFORT_BUDGETS[level])  # type: ignore[index]
+
+
 def _converted(field: Field, name: str, value: object) -> Repair:
     renamed = field._replace(path=(*field.path[:-1], name))
     edits = Edit.of("rename", field, name, this_value=True), Edit.of("replace", renamed, value, this_value=True)
     return Repair(edits=edits)
 
 
+def _level(field: Field) -> str | None:
+    """The effort level that a field's value names, if any."""
+    return field.value.lower() if isinstance(field.value, str) and field.value.lower() in LEVELS else None
+
+
+def _is_number(value: object) -> bool:
+    return type(value) in (int, float)
+
+
+def _is_thinking_type(field: Field) -> bool:
+    return field.path[-2:] == ("thinking", "type")
+
+
 def _forbids(text: str) -> bool:
     return bool(says.UNSUPPORTED.search(text)) or "must be verified" in text
-
-
-def _quotes(text: str, value: object) -> bool:
-    if not isinstance(value, str | int | float) or not 0 < len(shown := str(value)) <= 60:
-        return False
-    return re.search(rf"(?<![\w-]){re.escape(shown)}(?![\w-]|\.\d)", text, re.IGNORECASE) is not None
 
 
 def _in_case_of(model: str, word: str) -> str:

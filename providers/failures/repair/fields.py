@@ -56,6 +56,7 @@ _CONTENT = _names("""
     inline_data mime_type media_type format attachments is_error thinking signature encrypted_content summary
     tool_use tool_result image video document bytes redacted_content
 """)
+_MESSAGE_LABELS = (("messages", EACH, "name"), ("messages", EACH, "id"))
 _TOOL_EXTRAS = _names("strict cache_control eager_input_streaming defer_loading input_examples title annotations")
 # The keys inside these are the client's own, and no part of the protocol.
 _OPAQUE = _names("""
@@ -119,7 +120,7 @@ class Field(NamedTuple):
             return not _ESSENTIAL.isdisjoint([*names, *map(plain, inner)])
         if names[0] in ("messages", "input", "contents", "system"):
             # Gemini pairs calls with their results by order, and takes ids only in some versions.
-            is_optional = self.path == ("messages", EACH, "name") or (names[0] == "contents" and self.name == "id")
+            is_optional = self.path in _MESSAGE_LABELS or (names[0] == "contents" and self.name == "id")
             return self.is_payload or (self.name in _CONTENT and not is_optional)
         return self.name not in _TOOL_EXTRAS
 

@@ -33,7 +33,9 @@ _TOO_COMPLEX = words(r"(schema|grammar).{0,80}too (many|complex|large)|too many 
 _NEEDS_OBJECT = words(r"schema must be a json schema of .{0,12}object")
 _ABOUT_OUTPUT = words(r"response.?(format|mime)|text.format|json.(mode|object)|structured output")
 _ABOUT_TOOLS = words(r"\b(tools?|functions?)\b")
+_ABOUT_TOOL_SCHEMA = words(r"\b(tools?|functions?|parameters)\b.{0,120}schema|schema for (function|tool)|\.parameters")
 _CLASHES_WITH_THINKING = words(r"(incompatible|not support).{0,60} (with|when|in) thinking")
+_NEEDS_EARLIER_THINKING = words(r"\.thinking\W.{0,40}must be passed back|missing .?thinking.? block")
 _UNPARSED = words(r"deserializ|unmarshal|did not match any")
 MAX_EDITS = 20  # each is a pass over the request
 
@@ -69,7 +71,10 @@ class Proposals:
         if len(firsts) > 1:  # a validator lists all its complaints, and one attempt can meet them all
             yield _joined(firsts)
         yield from (repair for repairs in choices for repair in repairs)
-        if clashes_with_thinking and "messages" in self.body and "thinking" not in self.body:
+        yield from self._plainer_tools()
+        # Some models think unless they are told not to, so dropping the setting is not enough.
+        thinks_unasked = clashes_with_thinking and "thinking" not in self.body
+        if "messages" in self.body and (thinks_unasked or _NEEDS_EARLIER_THINKING.search(self._message)):
             yield Repair(edits=(Edit("set", ("thinking",), {"type": "disabled"}),), scope="request")
         if _UNPARSED.search(self._message):  # typed parsers often refuse a null without saying where
             inner = (field for field in self._fields if field.path[:-1] in (("messages", EACH), ("input", EACH)))
@@ -101,6 +106,13 @@ class Proposals:
                 yield Repair(edits=output, scope="request")
         if _TOO_COMPLEX.search(message):
             yield in_prompt
+
+    def _plainer_tools(self) -> Iterator[Repair]:
+        """Sends the tools' schemas in a form that means the same, if the rejection is about one."""
+        if _ABOUT_TOOL_SCHEMA.search(self._message):
+            of_tools = (field for field in self._fields if field.path[0] == "tools")
+            schemas = [field for field in of_tools if field.name in ("parameters", "inputschema")]
+            yield Repair(edits=tuple(Edit.of("plain_schema", field) for field in schemas[:MAX_EDITS]))
 
     def _for_complaint(self, complaint: Complaint) -> Iterator[Repair]:
         text, about = complaint.text, complaint.about

@@ -150,7 +150,7 @@ class _Finder:
             if field:
                 marked.append(field)
             elif _is_marked(word, text, start):
-                if field := self.at(_segments(word)) or self._by_value.get(plain(word)):
+                if field := self.at(_segments(word)) or self._by_value.get(plain(word)) or self._shortened(word):
                     marked.append(field)
             elif (name := plain(word)) in TUNING or name in _SYNONYMS or name in ("tools", "stream", "logprobs"):
                 bare += filter(None, map(self._named, _MEANING_SEVERAL.get(name, [name])))
@@ -166,6 +166,12 @@ class _Finder:
                 phrase = text[tokens[at].start() : tokens[at + length - 1].end()]
                 if phrase.replace(" ", "").isalpha() and (field := self._named(plain(phrase))):
                     yield length, field
+
+    def _shortened(self, word: str) -> Field | None:
+        """The one setting whose name starts with a name of several words, as chat_template_kwargs does."""
+        start = plain(word)
+        longer = [name for name in TUNING if "_" in word and name.startswith(start) and name in self._by_name]
+        return self._by_name[longer[0]] if len(longer) == 1 else None
 
     def _named(self, name: str) -> Field | None:
         if name in self._by_name and (name not in _SYNONYMS or self._by_name[name].is_setting):

@@ -147,3 +147,10 @@ def value_to_set(text: str) -> tuple[str, Any] | None:
         return None
     name, word = filter(None, found.groups())
     return name, {"true": True, "false": False}.get(word.lower(), word)
+
+
+def quotes(text: str, value: object) -> bool:
+    """Whether a text has a short value as a word of its own."""
+    if not isinstance(value, str | int | float) or not 0 < len(shown := str(value)) <= 60:
+        return False
+    return re.search(rf"(?<![\w-]){re.escape(shown)}(?![\w-]|\.\d)", text, re.IGNORECASE) is not None
