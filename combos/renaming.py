@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from combos.names import filled, is_pattern, longest_first, matches, names_combo, rest_of
+from combos.names import filled, is_pattern, matches, names_combo, rest_of
 from combos.routes import LONG_CONTEXT
 from combos.validation import Directory
 from providers.targets import split_target
@@ -30,8 +30,8 @@ class Rename:
         """The combo that answers to this name, in the order of `Routes.find`. It is empty if none does."""
         if model in self.before.combos:
             return model
-        pattern = next((each for each in longest_first(self.before.combos) if matches(model, each)), "")
-        is_direct = "/" not in pattern and self.before.problem_with(model) is None
+        pattern = next((each for each in self.before.patterns if matches(model, each)), "")
+        is_direct = pattern and "/" not in pattern and self.before.problem_with(model) is None
         return "" if is_direct or is_pattern(model) else pattern
 
 
@@ -46,7 +46,7 @@ class ConnectionRename(Rename):
 
     def _allowed(self, model: str) -> Iterator[str]:
         if model == f"{self.old}/*":
-            if any(combo.startswith(f"{self.old}/") for combo in self.before.combos):
+            if self.before.prefixes[self.old]:
                 yield model  # it allows those combos too
             yield self.model(model)
         else:
@@ -61,7 +61,8 @@ class ComboRename(Rename):
         name = model if model in self.before.combos else model.removesuffix(LONG_CONTEXT)
         owner, slash, _ = self.old.partition("/")
         if slash and model == f"{owner}/*":  # it allows every combo and model under that name
-            if model != self.old or self.before.problem_with(f"{owner}/model") is None or self._has_siblings(owner):
+            allows_more = self.before.prefixes[owner] > 1 or self.before.problem_with(f"{owner}/model") is None
+            if model != self.old or allows_more:
                 yield model
             if not self.new.startswith(f"{owner}/") or model == self.old:
                 yield self.new
@@ -71,6 +72,3 @@ class ComboRename(Rename):
             yield self.new + model.removeprefix(name)
         else:
             yield filled(self.new, rest_of(name, self.old)) + model.removeprefix(name)
-
-    def _has_siblings(self, owner: str) -> bool:
-        return any(combo != self.old and combo.startswith(f"{owner}/") for combo in self.before.combos)

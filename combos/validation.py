@@ -1,7 +1,7 @@
 """The rules for a combo's targets and overrides. Nothing here reads the database."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -26,9 +26,7 @@ class Directory:
 
     def is_routed(self, model: str) -> bool:
         """Whether a combo answers to this name, or is the wildcard of this name."""
-        return model in self.combos or (
-            not is_pattern(model) and any(matches(model, each) for each in longest_first(self.combos))
-        )
+        return model in self.combos or (not is_pattern(model) and any(matches(model, each) for each in self.patterns))
 
     def problem_with(self, target: str, owner: str = "") -> str | None:
         """Why `target`, of the combo `owner`, is neither a combo, nor connection/model, nor provider/model."""
@@ -69,6 +67,15 @@ class Directory:
         if len(set(chain)) == len(chain) > MAX_NESTING:
             return f"Combos can be nested at most {MAX_NESTING} deep: {' -> '.join(chain)}."
         return None
+
+    @cached_property
+    def patterns(self) -> list[str]:
+        return longest_first(self.combos)
+
+    @cached_property
+    def prefixes(self) -> Counter[str]:
+        """How many combos have each first part, of those with a slash in their name."""
+        return Counter(split_target(name)[0] for name in self.combos if "/" in name)
 
     @cached_property
     def _sources(self) -> Sources[str]:

@@ -28,7 +28,7 @@ class Reach:
         source, rest = split_target(model)
         if rest and source in self.sources:
             return True
-        if rest == "*" and any(combo.startswith(f"{source}/") for combo in self._combos.combos):
+        if rest == "*" and self._combos.prefixes[source]:
             return True
         return self._combos.is_routed(model) or self._combos.is_routed(model.removesuffix(LONG_CONTEXT))
 
