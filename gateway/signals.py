@@ -26,7 +26,7 @@ def windows_changed(**_: object) -> None:
 
 
 def connection_edited(instance: Connection, **_: object) -> None:
-    """Clears what was learned of an edited connection, holds too, which may be about its old credential or address."""
+    """Clears an edited connection's holds and what was learned of it, which may be about its old settings."""
     before = Connection.objects.filter(pk=instance.pk).values().first() if instance.pk else None
     changed = {name for name, value in dict(before or {}).items() if getattr(instance, name) != value}
     is_only_renamed = changed - {"first_name", "updated_at"} == {"name"}

@@ -167,7 +167,7 @@ class StoredConversation:
 
 
 def _with_role(item: Json) -> Json:
-    """Some servers leave the role out of a message that they write, and none takes it back so."""
+    """An output item with its role. Some servers leave it out, and none accepts a message without one."""
     return item | {"role": "assistant"} if item.get("type") == "message" else item
 
 
@@ -188,7 +188,7 @@ def _resolve_items(items: list[Json], wanted: References, found: Found) -> None:
 
 
 def not_found(place: str, given: str) -> Problem:
-    """The same answer for an id that never was, one that is gone, and another key's."""
+    """The 404 for an id. It is the same whether the id is unknown, expired or another key's."""
     if days := settings.RESPONSE_RETENTION_DAYS:
         rule = f"A response that ran to its end without `store: false` is kept for {days} days, if its key has room."
     else:

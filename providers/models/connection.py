@@ -141,7 +141,7 @@ class Connection(Limited):
 
     @property
     def catalog_entry(self) -> Provider:
-        """A bare entry stands in for a provider of a later version, so that the row can be seen and mended."""
+        """The provider's entry. An unknown provider gets a bare one, so that the row can still be shown and edited."""
         return CATALOG.get(self.provider) or Provider(self.provider, self.provider, "")
 
     @property

@@ -34,7 +34,7 @@ class Revision(models.Model):
     @classmethod
     @contextmanager
     def exclusive_edit(cls) -> Iterator[None]:
-        """A transaction that waits for others of its kind, and moves each counter once however many rows change."""
+        """A transaction for editing the set-up, one at a time. It moves each counter once however many rows change."""
         names: set[str] = set()
         with transaction.atomic():
             cls.objects.select_for_update().get_or_create(name=cls.CONFIG)

@@ -59,7 +59,7 @@ class Markup:
         self._tail = ""  # of the held calls
 
     def passes(self, text: str) -> bool:
-        """Takes in text that needs no change, and says so. Any other must go to `feed`."""
+        """The fast path: takes text that needs no change. If it returns False, call `feed`."""
         if self._read is not Markup._prose or self.held_size or self._snapshots:
             return not text
         if self._tools:

@@ -58,7 +58,7 @@ class Call:
 
 
 class Mender:
-    """By itself it mends nothing, which suits a protocol that only its maker serves."""
+    """The base of each protocol's mender. Used as it is, it changes nothing."""
 
     def __init__(self, decoder: Decoder, asked: Asked) -> None:
         self.decoder, self.asked = decoder, asked
@@ -120,7 +120,7 @@ class Mender:
             self._changed = True
 
     def split(self, markup: Markup, text: str | None) -> list[Piece]:
-        """The pieces of some text, or with None those that its end sets free."""
+        """Splits text at its markup. With None the text has ended, and the pieces that were held are returned."""
         before = markup.held_size + markup.cut_size
         pieces = markup.end(may_call=len(self._calls) == 0) if text is None else markup.feed(text)
         self.decoder.size += markup.held_size + markup.cut_size - before

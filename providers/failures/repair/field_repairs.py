@@ -122,7 +122,7 @@ class FieldRepairs:
             yield Repair(edits=(replace(Edit.of("drop_item", field), given=label(item)),))
 
     def _for_reasoning(self, field: Field, text: str) -> Iterator[Repair]:
-        """Keeps as much of the wish for reasoning, or for none, as the model allows."""
+        """Repairs for a reasoning setting, as near to what the client asked for as the model allows."""
         level, is_quoted = _level(field), says.quotes(text, field.value)
         if field.name in BUDGETS and field.value == 0 and (says.quotes(text, 0) or "thinking mode" in text):
             yield Repair(edits=(Edit.of("replace", field, LEAST_BUDGET, this_value=True),))
@@ -151,7 +151,7 @@ class FieldRepairs:
         return self.remembered(edit, text) if is_lasting else Repair(edits=(edit,), scope="request")
 
     def remembered(self, edit: Edit, text: str) -> Repair:
-        """A repair for the key's later requests, as far as they are like this one in what may have mattered."""
+        """A repair to remember for this key. If tools or reasoning mattered, it applies only with those."""
         beside: list[Literal["tools", "reasoning"]] = []
         name = plain(edit.path[-1])
         if name in TUNING - REASONING and asks_for_reasoning(self.body):

@@ -47,7 +47,7 @@ class CallMender:
         return self._latest is None or self._latest.call.arguments.is_whole
 
     def mend(self, mender: Mender, delta: Json) -> list[Json]:
-        """The deltas that stand for this one."""
+        """Mends one tool-call delta, and returns the deltas to send in its place."""
         if delta.get("function") is None:
             if delta.get("custom") is not None:
                 return [self._custom_call(mender, delta)]

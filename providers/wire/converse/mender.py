@@ -8,7 +8,7 @@ from providers.wire.mender import Asked, Mender
 
 
 class ConverseMender(Mender):
-    """No client speaks Converse, so the events go to the decoder alone."""
+    """Mends Converse events for the decoder alone, since no client speaks Converse."""
 
     def __init__(self, decoder: Decoder, asked: Asked) -> None:
         super().__init__(decoder, asked)

@@ -191,7 +191,7 @@ class Item:
             self._emit(out, part, event or {"type": f"{GROWING[part.kind].part_event}.done", "part": given})
 
     def _put_text(self, out: OutputMender, holder: Json, part: Part) -> None:
-        """Makes a summing-up agree with the deltas, if it is blank or they were changed."""
+        """Makes a closing event's full text agree with the deltas, if it is blank or they were changed."""
         name = GROWING[part.kind].field
         given = holder.get(name)
         if (part.sent is not None or given in ("", "{}") or not isinstance(given, str)) and given != (
