@@ -27,7 +27,7 @@ _NAMED_BY_REQUEST = (
 # A chat template's complaints about roles. Servers send them with any status.
 ROLE_ORDER = (
     r"roles (must|should) (be )?alternat|should alternate with assistant|does not support successive"
-    r"|system message must be at the beginning|unexpected (message )?role|roles are supported"
+    r"|system message must be at the beginning|(unexpected|invalid) (message )?role|roles are supported"
     r"|conversation must start with a user|expected last role|system role not supported"
     r"|role.{0,3} does not support '(system|developer)'|unknown variant .developer"
 )

@@ -40,6 +40,24 @@ def rejection(error):
 HISTORY = [ASK | {"name": "ann"}, {"role": "assistant", "content": "Low.", "mood": "calm", "tool_calls": []}, ASK]
 # The protocol, the request's fields, the rejection, and what is sent next.
 REPAIRED = [
+    (
+        "messages",
+        {"system": [{"type": "text", "text": text} for text in ("x-anthropic-billing-header: v=1", "Be brief.")]},
+        "The system prompt may not have x-anthropic-billing-header.",
+        {"system": [{"type": "text", "text": "Be brief."}]},
+    ),
+    (
+        "responses",
+        {"input": "Tide at A?"},
+        "The input must contain the word 'json' for this format.",
+        {"input": [{"role": "system", "content": "Answer in JSON."}, ASK]},
+    ),
+    (
+        "chat",
+        {"messages": [ASK, {"role": "assistant", "content": "Low."}, {"role": "system", "content": "Be brief."}, ASK]},
+        "Invalid message role: system",
+        {"messages.2.role": "user"},
+    ),
     ("chat", {"max_tokens": 1}, Error(500, "max_tokens must be at least 4"), {"max_tokens": 4}),
     (
         "responses",

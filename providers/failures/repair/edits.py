@@ -28,6 +28,7 @@ Action = Literal[
     "fill",
     "plain_schema",
     "drop_blank",
+    "instruct",
 ]
 Note = Callable[[str], None]
 _DIGEST = "#"
@@ -66,6 +67,8 @@ class Edit(msgspec.Struct, frozen=True, omit_defaults=True):
                 return f"drop{given or ' an item'} from {place}"
             case "drop_blank":
                 return f"drop empty parts from {place}"
+            case "instruct":
+                return f"add an instruction to {place}"
             case "drop_id":
                 return f"drop {place}"
             case "fill":
@@ -127,6 +130,10 @@ class Edit(msgspec.Struct, frozen=True, omit_defaults=True):
             case "drop_blank", list() if 0 < len(kept := [part for part in value if not _is_blank(part)]) < len(value):
                 note(f"dropped empty parts from {place}")
                 return holder | {name: kept}
+            case "instruct", list() | str():
+                note(f"added an instruction to {place}")
+                turns = value if isinstance(value, list) else [{"role": "user", "content": value}]
+                return holder | {name: [{"role": "system", "content": self.to}, *turns]}
             case "drop_id", _ if holder.get("type", "message") in _WHOLE_WITHOUT_ID:
                 note(f"dropped {place}")
                 return without(holder, name)

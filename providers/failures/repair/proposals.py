@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from providers.failures.failure import Failure
 from providers.failures.quotes import Sent
 from providers.failures.repair import statements as says
-from providers.failures.repair.edits import Edit
+from providers.failures.repair.edits import Edit, label
 from providers.failures.repair.field_repairs import FieldRepairs
 from providers.failures.repair.fields import (
     BUDGETS,
@@ -23,6 +23,7 @@ from providers.failures.repair.rejection import Complaint, complaints, words
 from providers.failures.repair.repairs import Repair
 from providers.failures.repair.wordings import worded_repairs
 from providers.wire.json import Json, loads, to_text
+from providers.wire.messages.outline import is_billing_line
 
 _TOO_STRICT = words(r"strict|invalid schema|schemas? (\w{1,12} ){0,2}too|too (many optional|complex)|grammar")
 _ABOUT_CONTENT = words(
@@ -36,6 +37,7 @@ _ABOUT_TOOLS = words(r"\b(tools?|functions?)\b")
 _ABOUT_TOOL_SCHEMA = words(r"\b(tools?|functions?|parameters)\b.{0,120}schema|schema for (function|tool)|\.parameters")
 _CLASHES_WITH_THINKING = words(r"(incompatible|not support).{0,60} (with|when|in) thinking")
 _NEEDS_EARLIER_THINKING = words(r"\.thinking\W.{0,40}must be passed back|missing .?thinking.? block")
+_NEEDS_WORD_JSON = words(r"contain the word \W{0,2}json")
 _UNPARSED = words(r"deserializ|unmarshal|did not match any")
 MAX_EDITS = 20  # each is a pass over the request
 
@@ -62,6 +64,13 @@ class Proposals:
             yield Repair(edits=(Edit.of("drop", Field(("anthropic_beta",), betas), this_value=True),))
         if says.NEEDS_STREAM.search(self._message):
             yield Repair("always_stream", True)
+        if _NEEDS_WORD_JSON.search(self._message):
+            history = "input" if "input" in self.body else "messages"
+            yield Repair(edits=(Edit("instruct", (history,), "Answer in JSON."),), scope="request")
+        if "x-anthropic-billing-header" in self._message and isinstance(system := self.body.get("system"), list):
+            lines = [block for block in system if isinstance(block, dict) and is_billing_line(block.get("text"))]
+            edits = (Edit("drop_item", ("system",), given=label(block)) for block in lines[:MAX_EDITS])
+            yield Repair(edits=tuple(edits), scope="request")
         yield from self._for_schemas()
         clashes_with_thinking = _CLASHES_WITH_THINKING.search(self._message)
         if clashes_with_thinking and "tool_choice" in self._message and self.body.get("enable_thinking") is True:
