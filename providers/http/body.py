@@ -116,9 +116,8 @@ class Body(httpx.AsyncByteStream):
                     stopped.set_result(is_ready)
 
         def stop_listening() -> None:
-            if (
-                content.__class__ is not aiohttp.StreamReader
-            ):  # or else the connection may already serve another request
+            # Only once: by the second time, the connection may already serve another request.
+            if content.__class__ is not aiohttp.StreamReader:
                 content.__class__, handler.listener = aiohttp.StreamReader, None
 
         content.__class__, handler.listener = _Diverted, listener

@@ -89,7 +89,8 @@ RESETS = {
 
 
 @pytest.mark.parametrize("route", RESETS)
-def test_tokens_end_with_the_password(ada, client, route):
+def test_tokens_end_with_the_password(ada, client, route, django_user_model):
+    django_user_model.objects.create_superuser("spare", password=PASSWORD)  # the last one may not lose their password
     client.force_login(ada)
     token = new_token()
     RESETS[route](client, ada)
