@@ -191,6 +191,13 @@ RULES = (
     _rule(REFUSED, words=r"^provider returned error|missing scopes", statuses=(401, 403), shared=False),
     _rule("rate_limit", "rate_limit_exceeded rate_limit_error ratelimitreached slow_down usage_limit_reached"),
     _rule("unavailable", "overloaded_error server_is_overloaded provider_overloaded capacity_exceeded"),
+    # The model exists, and this connection's plan or API version cannot reach it.
+    _rule(
+        "invalid_model",
+        words=r"^(unable to|cannot) access .{0,40}\bmodel\b|^model \S+ is (enabled|available) only",
+        statuses=(400,),
+        shared=False,
+    ),
     # A server that reports its own state as the request's fault.
     _rule(
         "unavailable",

@@ -177,6 +177,13 @@ def test_unclosed_reasoning_is_no_answer_if_the_reply_is_cut_or_calls_a_tool(gat
         assert (result.reasoning, result.text) == ("Hm.", ""), client
 
 
+def test_text_and_a_call_in_separate_choices_of_a_whole_reply_are_one_answer(gateway, upstream):
+    choices = [{"message": message, "finish_reason": "tool_calls"} for message in ({"content": "Low"}, call(A))]
+    serve(gateway, upstream, "chat", Raw(odd.completion() | {"choices": choices, "usage": {"prompt_tokens": 5}}))
+    for client, result in results(gateway, tools=[TIDE]):
+        assert (result.text, result.calls) == ("Low", [AT_A]), client
+
+
 @pytest.mark.parametrize("stray", [odd.chunk({"content": ""}), {"type": "keepalive"}])
 def test_a_stray_event_does_not_open_a_responses_stream(gateway, upstream, stray):
     serve(gateway, upstream, "responses", odd.stream(stray, *odd.text_in_pieces("responses", ["Low"]).body))

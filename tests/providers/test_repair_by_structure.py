@@ -450,9 +450,12 @@ def test_an_outage_that_comes_as_a_400_is_not_blamed_on_the_request(gateway, ups
     assert post(gateway, "chat").status_code >= 500
 
 
-def test_a_model_that_does_not_exist_is_not_blamed_on_the_request(gateway, upstream):
+@pytest.mark.parametrize(
+    "message", ["Model does not exist.", "Unable to access dedicated model m.", "Model m is enabled only in preview."]
+)
+def test_a_model_that_cannot_be_reached_is_not_blamed_on_the_request(gateway, upstream, message):
     use(gateway, upstream)
-    upstream.script(Error(400, "Model does not exist."))
+    upstream.script(Error(400, message))
     assert "model" in post(gateway, "chat").json()["error"]["code"]
 
 

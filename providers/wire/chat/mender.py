@@ -98,7 +98,15 @@ class ChatMender(Mender):
         self.fill(payload, choices=[])
         if usage := payload.get("usage"):
             self._mend_usage(usage)
+        if choices and len(choices) > 1 and len({choice["index"] for choice in choices}) == 1:
+            # Choices that were made one go in a chunk each, as clients read one delta for each index.
+            for choice in choices[:-1]:
+                self.emit(self._head | {"choices": [choice]})
+            self.put(payload, "choices", choices[-1:])
         self.emit(payload)
+        if isinstance(usage, dict) and type(usage.get("prompt_tokens")) is int:
+            # Clients need every count. This comes after decoding, so that accounting sees only what was reported.
+            self.fill(usage, completion_tokens=0, total_tokens=usage["prompt_tokens"])
         for choice in choices or ():
             if self._choices[choice["index"]].early_reason:
                 self.put(choice, "finish_reason", None)
