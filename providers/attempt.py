@@ -244,7 +244,7 @@ class Attempt:
                 return self._complete()
             except (Garbled, UpstreamError, Problem) as found:
                 if self.decoder.complete or isinstance(found, UpstreamError):
-                    error = found
+                    return self.fail(explain(found, self._source(), self._progress()))
         return self.fail(explain(error, self._source(), self._progress()))
 
     def _complete(self, *, assume_terminal: bool = False) -> None:

@@ -99,6 +99,8 @@ class Body(httpx.AsyncByteStream):
         """Calls `take` from the socket's own callback, until it needs a pause (False) or no more will come (True)."""
         content, stopped = self._content, self._loop.create_future()
         arrived = handler.arrived = []
+        # Not set on the future: its traceback would refer back to that, and keep the whole reply for the collector.
+        errors: list[Exception] = []
 
         def listener() -> None:
             chunk = b"".join(arrived)
@@ -109,7 +111,8 @@ class Body(httpx.AsyncByteStream):
                 is_ready = take(chunk) if chunk else True
             except Exception as error:
                 stop_listening()
-                stopped.set_exception(error)
+                errors.append(error)
+                stopped.set_result(False)
             else:
                 if not is_ready or content.is_eof() or content.exception() or handler.transport is None:
                     stop_listening()
@@ -123,6 +126,9 @@ class Body(httpx.AsyncByteStream):
         content.__class__, handler.listener = _Diverted, listener
         try:
             is_ready: bool = await stopped
+            if errors:
+                raise errors.pop()
             return is_ready
         finally:
+            errors.clear()
             stop_listening()

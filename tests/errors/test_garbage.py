@@ -3,8 +3,11 @@
 import gc
 from itertools import product
 
+import pytest
+
+from providers.wire.reader import ReplyReader
 from tests.support.gateway import KEY
-from tests.support.upstream import Error
+from tests.support.upstream import Cut, EndEarly, Error, Fail, Garble, Reply
 
 OURS = ("gateway.", "combos.", "providers.", "rest_framework.")
 
@@ -26,3 +29,19 @@ def test_no_request_leaves_anything_for_the_collector(gateway, upstream):
         gc.set_debug(0)
         gc.garbage.clear()
     assert not [kind for kind in kinds if kind.startswith(OURS)]
+
+
+@pytest.mark.parametrize("delivery", ["live", "whole"])
+@pytest.mark.parametrize("fault", [Cut(2), EndEarly(2), Fail(2), Garble(2)], ids=lambda fault: type(fault).__name__)
+def test_a_stream_that_fails_midway_leaves_no_reply_for_the_collector(gateway, upstream, fault, delivery):
+    """A held reply may be 64 MiB, and the collector may not run for a long time."""
+    gateway.route(upstream, delivery=delivery)
+    upstream.script(Reply("One two three four", first_token=0.01, fault=fault))
+    gc.collect()
+    gc.disable()
+    try:
+        assert "error" in gateway.client().post("smart", stream=True).text
+        gateway.logged()
+        assert not [found for found in gc.get_objects() if type(found) is ReplyReader]
+    finally:
+        gc.enable()
